@@ -1,0 +1,55 @@
+"""Chooses the one recurring call whose return marks the end of a step."""
+
+from __future__ import annotations
+
+from collections import Counter
+from enum import Enum, IntEnum
+
+
+class Priority(IntEnum):
+    PLAIN_MODULE = 0  # Has no parameters: often a loss, or a transform that runs once per sample.
+    MODEL = 1  # A module with parameters, or a compiled function.
+    OPTIMIZER = 2
+    MANUAL = 3
+
+
+class Call(Enum):
+    OTHER = "other"
+    STEP = "step"
+    FIRST_STEP = "first step"
+
+
+# How often a rival must be called, with no call of the anchor between, to replace it.
+_CALLS_TO_REPLACE_ONE_OFF = 3
+_CALLS_TO_REPLACE_REPEATED = 200
+_MAX_RIVALS = 1000
+
+
+class Anchor:
+    """The first caller of the highest priority, until a rival shows that it is not the job's loop."""
+
+    def __init__(self) -> None:
+        self.key: object = None
+        self.priority = -1
+        self._repeated = False
+        self._rivals: Counter[object] = Counter()
+
+    def classify(self, key: object, priority: Priority) -> Call:
+        if key == self.key:
+            self._repeated = True
+            if self._rivals:
+                self._rivals.clear()
+            return Call.STEP
+        if priority < self.priority:
+            return Call.OTHER
+        if priority == self.priority:
+            if len(self._rivals) >= _MAX_RIVALS:
+                self._rivals.clear()
+            self._rivals[key] += 1
+            # A critic's optimizer may step several times between two steps of the generator's.
+            patient = self._repeated or priority is Priority.OPTIMIZER
+            if self._rivals[key] < (_CALLS_TO_REPLACE_REPEATED if patient else _CALLS_TO_REPLACE_ONE_OFF):
+                return Call.OTHER
+        self.key, self.priority, self._repeated = key, priority, False
+        self._rivals.clear()
+        return Call.FIRST_STEP

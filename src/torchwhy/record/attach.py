@@ -1,0 +1,102 @@
+"""Decides whether this process, which has just imported torch, is one to record.
+
+The first process in a line of descent that imports torch is the job, unless it is a known launcher. Its
+descendants record only if they are ranks: they have a rank of their own, or they join a process group.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+
+from .patches import Patches
+from .plan import Plan
+from .session import Session
+from .window import drop_inherited_profiler
+
+_OWNER = "TORCHWHY_OWNER"
+_LAUNCHERS = re.compile(
+    r"(torchrun|accelerate(-launch)?|deepspeed|torch\.distributed\.(run|launch)"
+    r"|accelerate\.commands\.\w+|deepspeed\.launcher\.\w+)(\.exe)?"
+)
+
+
+def attach(settings: dict[str, Any]) -> None:
+    if torch.__version__ < "2.4.0.dev0":
+        raise RuntimeError(f"the recorder needs torch 2.4 or newer, and the job has {torch.__version__}")
+    if not _is_launcher():
+        _Process(settings).attach()
+
+
+def _is_launcher() -> bool:
+    # While `python -m package.module` imports the package, the module's name is only in orig_argv.
+    program = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else os.path.basename(sys.argv[0])
+    return _LAUNCHERS.fullmatch(program) is not None
+
+
+def _rank_variables() -> str:
+    return ":".join(os.environ.get(name, "") for name in ("RANK", "LOCAL_RANK"))
+
+
+def _is_job_or_rank() -> bool:
+    if _OWNER not in os.environ:
+        return True
+    pid, _, rank = os.environ[_OWNER].partition(":")
+    if pid == str(os.getpid()):  # The job replaced itself with exec.
+        return True
+    return rank != _rank_variables() and "--multiprocessing-fork" not in sys.orig_argv
+
+
+class _Process:
+    def __init__(self, settings: dict[str, Any]) -> None:
+        self._settings = settings
+        self._session: Session | None = None
+        self._pid = 0
+
+    def attach(self) -> None:
+        if torch.distributed.is_available():
+            self._watch_process_group()
+        if _is_job_or_rank():
+            self._record()
+
+    def _watch_process_group(self) -> None:
+        c10d = torch.distributed.distributed_c10d
+        update_default_group = c10d._update_default_pg
+
+        def joined(group: Any) -> None:
+            update_default_group(group)
+            if group is not None:
+                self._record()
+                assert self._session is not None
+                self._session.part.joined_group(group.rank(), group.size())
+
+        Patches().replace(c10d, "_update_default_pg", joined)
+
+    def _record(self) -> None:
+        os.environ[_OWNER] = f"{os.getpid()}:{_rank_variables()}"
+        if self._pid == os.getpid():
+            return
+        if self._session is not None:
+            self._session.hooks.undo()
+            drop_inherited_profiler()
+        self._pid = os.getpid()
+        plan = Plan(**self._settings["plan"])
+        session = self._session = Session(Path(self._settings["folder"]), plan, self._settings["started_ns"])
+        exit_now = os._exit
+
+        def finish_and_exit(status: int) -> NoReturn:
+            try:
+                session.finish()
+            finally:
+                exit_now(status)
+
+        # A process that exits with the profiler running crashes. multiprocessing leaves by os._exit.
+        atexit.register(session.finish)
+        Patches().replace(os, "_exit", finish_and_exit)
+        session.start(in_block=False)

@@ -1,0 +1,184 @@
+"""Logs which line of the user's code, and which module, one thread is in.
+
+The profiler's Python frames give only the line where a function is defined, so this uses sys.settrace.
+It changes no operator, and reads modules off their frames, so nothing is patched for it.
+"""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import threading
+from time import time_ns
+from types import FrameType
+from typing import Any
+
+import torch
+
+from .facts import Facts
+from .module_paths import module_paths
+from .patches import hide_from_dynamo
+from .user_code import is_user_file
+
+_MODULE_CALL = torch.nn.Module._call_impl.__code__
+_MAX_ENTRIES = 200_000
+_MAX_SOURCE_LENGTH = 300
+UNRATIONED = 20_000_000
+NOWHERE = -1
+
+
+class LineLog:
+    """Logs from `resume` until `pause`, or until the ration of callbacks given to `resume` is spent."""
+
+    def __init__(self, facts: Facts) -> None:
+        self.running = self.has_gaps = False
+        self._facts = facts
+        self._tid = threading.get_native_id()
+        self._ration = 0
+        self._user_files: dict[str, bool] = {}
+        self._sites: dict[tuple[str, int, str], int] = {}
+        self._times: list[int] = []
+        self._at: list[int] = []
+        self._modules: dict[int, torch.nn.Module] = {}
+        self._open: list[tuple[int, int]] = []
+        self._spans: list[tuple[int, int, int]] = []
+
+    @property
+    def full(self) -> bool:
+        return len(self._times) + len(self._spans) >= _MAX_ENTRIES
+
+    def resume(self, ration: int) -> None:
+        self._ration = ration
+        # A debugger or a coverage tool has the hook, and keeps it.
+        if self.running or self.full or sys.gettrace() is not None:
+            return
+        self.running = True
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:  # Frames that are already running get no call event.
+            if self._is_users(frame):
+                frame.f_trace = self._on_line
+            frame = frame.f_back
+        self._log_nearest(sys._getframe())
+        sys.settrace(self._on_call)
+
+    def pause(self) -> None:
+        if not self.running:
+            return
+        self.running = False
+        if sys.gettrace() == self._on_call:
+            sys.settrace(None)
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if getattr(frame.f_trace, "__self__", None) is self:
+                frame.f_trace = None
+            frame = frame.f_back
+        now = time_ns()
+        self._spans.extend((start, now, module) for start, module in self._open)
+        self._open.clear()
+        self._log_nearest(None)
+
+    def _run_out(self) -> None:
+        self.has_gaps = True
+        self.pause()
+
+    def _is_users(self, frame: FrameType) -> bool:
+        file = frame.f_code.co_filename
+        known = self._user_files.get(file)
+        if known is None:
+            known = self._user_files[file] = is_user_file(file)
+        return known
+
+    def _on_call(self, frame: FrameType, event: str, arg: Any) -> Any:
+        self._ration -= 1
+        if self._ration < 0:
+            self._run_out()
+        elif frame.f_code is _MODULE_CALL:
+            return self._enter_module(frame)
+        elif self._is_users(frame):
+            self._log_nearest(frame)  # A generator resumes in the middle of a line.
+            return self._on_line
+        return None
+
+    def _on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
+        if not self.running:
+            return None
+        self._ration -= 2
+        if self._ration < 0 or len(self._times) >= _MAX_ENTRIES:
+            self._run_out()
+            return None
+        self._log_nearest(frame.f_back if event == "return" else frame)
+        return self._on_line
+
+    def _log_nearest(self, frame: FrameType | None) -> None:
+        while frame is not None and not self._is_users(frame):
+            frame = frame.f_back
+        site = NOWHERE
+        if frame is not None:
+            code = frame.f_code
+            key = (code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
+            site = self._sites.setdefault(key, len(self._sites))
+        if not self._at or self._at[-1] != site:
+            self._at.append(site)
+            self._times.append(time_ns())
+
+    def _enter_module(self, frame: FrameType) -> Any:
+        if len(self._spans) >= _MAX_ENTRIES:
+            return None
+        module = frame.f_locals["self"]
+        if id(module) not in self._modules:
+            if not self._open:
+                self._meet_outermost(module, frame)
+            self._modules[id(module)] = module
+            self._facts.modes.sample()
+        self._ration -= 4
+        frame.f_trace_lines = False
+        self._open.append((time_ns(), id(module)))
+        return self._on_module_event
+
+    def _meet_outermost(self, module: torch.nn.Module, frame: FrameType) -> None:
+        self._facts.models[id(module)] = module
+        # A method such as Lightning's training_step calls the parts of a module that is itself never called.
+        caller = frame.f_back and frame.f_back.f_back
+        if caller is not None and caller.f_code.co_varnames[:1] == ("self",) and self._is_users(caller):
+            owner = caller.f_locals.get("self")
+            if isinstance(owner, torch.nn.Module):
+                self._modules[id(owner)] = owner
+
+    def _on_module_event(self, frame: FrameType, event: str, arg: Any) -> Any:
+        if event == "return" and self._open:
+            start, module = self._open.pop()
+            self._spans.append((start, time_ns(), module))
+        return self._on_module_event
+
+    def __bool__(self) -> bool:
+        return bool(self._sites or self._spans)
+
+    def sources(self) -> dict[str, dict[str, str]]:
+        sources: dict[str, dict[str, str]] = {}
+        for file, line, _ in self._sites:
+            sources.setdefault(file, {})[str(line)] = source_line(file, line)
+        return sources
+
+    def to_json(self) -> dict[str, Any]:
+        paths = module_paths(list(self._modules.values()))
+        index = {module: position for position, module in enumerate(self._modules)}
+        spans = sorted(self._spans, key=lambda span: (span[0], -span[1]))
+        return {
+            "sites": list(self._sites),
+            "lines": {"tid": [self._tid] * len(self._at), "time_ns": self._times, "site": self._at},
+            "modules": {
+                "paths": paths,
+                "classes": [type(module).__name__ for module in self._modules.values()],
+                "tid": [self._tid] * len(spans),
+                "start_ns": [span[0] for span in spans],
+                "end_ns": [span[1] for span in spans],
+                "path": [index[span[2]] for span in spans],
+            },
+        }
+
+
+hide_from_dynamo(LineLog)
+
+
+def source_line(file: str, line: int) -> str:
+    return linecache.getline(file, line).strip()[:_MAX_SOURCE_LENGTH]

@@ -1,0 +1,76 @@
+"""Notes the job's DataLoaders, and labels the time that starting one takes."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.utils.data import DataLoader
+
+from .patches import Patches, hide_from_dynamo, instances_of
+from .user_code import nearest_user_frame
+
+_SETTINGS = ("num_workers", "pin_memory", "persistent_workers", "prefetch_factor", "batch_size")
+_MAX_LOADERS = 32
+
+
+class Loaders:
+    def __init__(self) -> None:
+        self._known: dict[int, dict[str, Any]] = {}
+
+    def install(self, patches: Patches, find_existing: bool) -> None:
+        construct: Any = DataLoader.__init__
+        iterate: Any = DataLoader.__iter__
+
+        def construct_and_note(loader: Any, /, *args: Any, **kwargs: Any) -> None:
+            construct(loader, *args, **kwargs)
+            if not is_dynamo_compiling():
+                self._known.pop(id(loader), None)  # An earlier loader had this address.
+                frame = nearest_user_frame(sys._getframe())
+                entry = self._note(loader)
+                if frame is not None:
+                    entry.update(file=frame.f_code.co_filename, line=frame.f_lineno)
+
+        def iterate_with_label(loader: Any) -> Any:
+            if is_dynamo_compiling():
+                return iterate(loader)
+            self._note(loader)["iterations"] += 1
+            with torch.autograd.profiler.record_function("iter(DataLoader)"):
+                return iterate(loader)
+
+        patches.replace(DataLoader, "__init__", construct_and_note)
+        patches.replace(DataLoader, "__iter__", iterate_with_label)
+        if find_existing:
+            for loader in instances_of(DataLoader):
+                self._note(loader)
+
+    def _note(self, loader: Any) -> dict[str, Any]:
+        entry = self._known.pop(id(loader), None) or {"file": None, "line": None, "iterations": 0}
+        for name in _SETTINGS:
+            value = getattr(loader, name, None)
+            entry[name] = value if isinstance(value, int) else None
+        if entry["batch_size"] is None:
+            size = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
+            entry["batch_size"] = size if isinstance(size, int) else None
+        if len(self._known) >= _MAX_LOADERS:
+            del self._known[next(iter(self._known))]
+        self._known[id(loader)] = entry
+        return entry
+
+    def to_json(self) -> list[dict[str, Any]]:
+        """The loaders that were iterated come first."""
+        return sorted(self._known.values(), key=lambda entry: not entry["iterations"])
+
+    def prefetching(self) -> tuple[int, int]:
+        """The workers of the widest loader in use, and the batches that they can have waiting."""
+        entries = list(self._known.values())
+        in_use = [entry for entry in entries if entry["iterations"]] or entries
+        workers, factor = max(
+            ((entry["num_workers"] or 0, entry["prefetch_factor"] or 0) for entry in in_use), default=(0, 0)
+        )
+        return workers, workers * factor
+
+
+hide_from_dynamo(Loaders)

@@ -1,0 +1,83 @@
+"""Gives the recorder a turn on the main thread in a job that calls none of its hooks.
+
+The profiler belongs to the thread that started it, and signals belong to the job, so a timer thread asks
+the interpreter to make the call between two bytecodes.
+"""
+
+from __future__ import annotations
+
+import _thread
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Callable
+from types import FrameType
+
+from .hooks import can_switch_windows
+from .patches import hide_from_dynamo
+from .user_code import TORCH_FOLDER
+
+_TICK_SECONDS = 0.02
+# Frames of torch that only wrap the user's own function.
+_HARMLESS = tuple(
+    TORCH_FOLDER + part.replace("/", os.sep)
+    for part in ("utils/_contextlib.py", "amp/", "multiprocessing/", "distributed/elastic/")
+)
+_PendingCall = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+_add_pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, _PendingCall, ctypes.c_void_p)(
+    ("Py_AddPendingCall", ctypes.pythonapi)
+)
+# The interpreter may still hold the address of a callback after its watchdog has gone.
+_callbacks: list[object] = []
+
+
+class Watchdog:
+    def __init__(self, on_tick: Callable[[bool, bool], None]) -> None:
+        """`on_tick` is told whether an import is running, and whether windows can be switched."""
+        self._on_tick: Callable[[bool, bool], None] | None = on_tick
+        self._waiting = False
+        self._callback = _PendingCall(self._tick)
+        _callbacks.append(self._callback)
+        # Not a threading.Thread, which the job could see, count or join.
+        _thread.start_new_thread(self._run, ())
+
+    def cancel(self) -> None:
+        self._on_tick = None
+
+    def _run(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            if self._on_tick is None:
+                return
+            if not self._waiting:
+                self._waiting = True
+                if _add_pending_call(self._callback, None) != 0:
+                    self._waiting = False
+
+    def _tick(self, _: object) -> int:
+        try:
+            if self._on_tick is not None and can_switch_windows():
+                self._on_tick(*_inspect(sys._getframe().f_back))
+        except KeyboardInterrupt:  # ctypes would swallow it, so have it raised again in the job.
+            _thread.start_new_thread(_interrupt_soon, ())
+        self._waiting = False
+        return 0
+
+
+def _interrupt_soon() -> None:
+    time.sleep(0.001)
+    _thread.interrupt_main()
+
+
+def _inspect(frame: FrameType | None) -> tuple[bool, bool]:
+    importing, safe = False, True
+    while frame is not None:
+        file = frame.f_code.co_filename
+        importing = importing or file.startswith("<frozen importlib")
+        safe = safe and (not file.startswith(TORCH_FOLDER) or file.startswith(_HARMLESS))
+        frame = frame.f_back
+    return importing, safe
+
+
+hide_from_dynamo(Watchdog)

@@ -1,0 +1,215 @@
+"""One run of the profiler, ended in the order that keeps the job alive.
+
+A label that opens under one profiler and closes under the next writes to freed memory, and so does one
+that gloo's thread closes just after a stop. So a window closes every open label, turns collection off,
+and only later stops. If its trace shows something unfinished all the same, no other window may open.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import mmap
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import device
+from .lines import LineLog
+from .patches import hide_from_dynamo, instances_of
+from .quiet import quiet, set_native_log_level
+
+_autograd: Any = torch.autograd
+_MAX_GC_PAUSES = 10_000
+_ERRORS_ONLY = 2
+
+
+class Window:
+    """Goes through prepare, start, any number of steps, end, stop and save."""
+
+    def __init__(self, kind: str, cuda: bool) -> None:
+        self.kind = kind
+        self.cuda = cuda
+        self.thread = threading.get_ident()
+        self.log: LineLog | None = None
+        self.steps: list[tuple[int, int]] = []
+        self.gc: list[tuple[int, int, int]] = []
+        self.start_ns = self.end_ns = self.device_end_ns = 0
+        self.started = self.collecting = self.preparing = False
+        self._step_start_ns = self._gc_start_ns = 0
+        self._step_label: Any = None
+        self._log_level: int | None = None
+        self._result: Any = None
+        self._profiler: Any = None
+
+    def prepare(self) -> None:
+        """The slow part of starting. Steps that run between this and `start` warm the device tracing up."""
+        detail = self.kind == "detail"
+        self.preparing = True
+        with quiet():
+            self._profiler = _autograd.profiler.profile(
+                use_kineto=True,
+                use_device="cuda" if self.cuda else None,
+                record_shapes=detail,
+                profile_memory=detail,
+            )
+            self._profiler._prepare_trace()
+        self.preparing = False
+
+    def start(self) -> None:
+        self._enable()
+        # The first event on a thread allocates its buffers.
+        _autograd._record_function_with_args_exit(_autograd._record_function_with_args_enter("torchwhy"))
+        device.fence()
+        self._begin_collecting()
+
+    def resume(self) -> None:
+        """Start over after `end`, without the stop that a running collective would not survive."""
+        _set_collection(True)
+        self._begin_collecting()
+
+    def _enable(self) -> None:
+        self.preparing = True
+        with quiet():
+            self._profiler._start_trace()
+        self.started, self.preparing = True, False
+        if self.kind == "detail":  # The allocator warns whenever it frees a block older than the window.
+            self._log_level = set_native_log_level(_ERRORS_ONLY)
+
+    def _begin_collecting(self) -> None:
+        self.collecting = True
+        gc.callbacks.append(self._on_gc)
+        self.start_ns = time.time_ns()
+
+    def begin_step(self, number: int) -> None:
+        self._step_start_ns = time.time_ns()
+        self._step_label = _autograd._record_function_with_args_enter(f"ProfilerStep#{number}")
+
+    def end_step(self) -> None:
+        if self._close_step_label():
+            self.steps.append((self._step_start_ns, time.time_ns()))
+
+    def _close_step_label(self) -> bool:
+        label, self._step_label = self._step_label, None
+        if label is not None:
+            _autograd._record_function_with_args_exit(label)
+        return label is not None
+
+    def forget_steps(self) -> None:
+        self._close_step_label()
+        self.steps.clear()
+
+    def end(self) -> None:
+        if not self.collecting:
+            return
+        self.end_ns = time.time_ns()
+        self.abandon()
+        self._close_step_label()
+        with contextlib.suppress(RuntimeError):  # After a device error, the profiler must still stop.
+            device.fence()
+        self.device_end_ns = time.time_ns()
+        _close_open_labels()
+        _set_collection(False)
+
+    def abandon(self) -> None:
+        """Stop all that runs in Python. A forked child does only this."""
+        self.collecting = False
+        if self.log is not None:
+            self.log.pause()
+        if self._on_gc in gc.callbacks:
+            gc.callbacks.remove(self._on_gc)
+
+    def stop(self, detach: bool) -> None:
+        if self._profiler is None:
+            return
+        if not self.started:  # A prepared profiler can only be stopped by way of a start.
+            self._enable()
+        self.end()
+        with quiet(), device.detaching_cupti() if detach and self.cuda else contextlib.nullcontext():
+            self._describe()
+            self._profiler = None
+            try:
+                self._result = _autograd._disable_profiler()
+            finally:
+                _autograd.profiler._run_on_profiler_stop()
+                _autograd._enable_record_function(True)
+                if self._log_level is not None:
+                    set_native_log_level(self._log_level)
+
+    def save(self, path: Path) -> bool:
+        """Write the trace. False if it holds an operator or label that was still open."""
+        result, self._result = self._result, None
+        with quiet():
+            result.save(str(path))
+        # Kineto reports no error: the file is just missing or cut short.
+        if not path.exists() or not path.stat().st_size:
+            raise OSError("the trace could not be written; the disk may be full")
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            if text.rfind(b'"traceName"', max(0, len(text) - 65536)) < 0:
+                raise OSError("the trace was cut short; the disk may be full")
+            return not _has_unfinished_event(text)
+
+    def _describe(self) -> None:
+        if self.kind == "detail":
+            _autograd._add_metadata_json("record_shapes", "1")
+            _autograd._add_metadata_json("profile_memory", "1")
+        if is_distributed():
+            group = torch.distributed
+            info = {
+                "backend": group.get_backend(),
+                "rank": group.get_rank(),
+                "world_size": group.get_world_size(),
+            }
+            _autograd._add_metadata_json("distributedInfo", json.dumps(info))
+
+    def _on_gc(self, phase: str, info: dict[str, int]) -> None:
+        if phase == "start":
+            self._gc_start_ns = time.time_ns()
+        elif self._gc_start_ns and len(self.gc) < _MAX_GC_PAUSES:
+            self.gc.append((self._gc_start_ns, time.time_ns(), info["generation"]))
+
+
+hide_from_dynamo(Window)
+
+
+def is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
+
+
+def drop_inherited_profiler() -> None:
+    """Clear, in a forked rank, the copy of the window that its parent had open."""
+    if _autograd._profiler_enabled():
+        with quiet():
+            _autograd._disable_profiler()
+    _autograd.profiler._run_on_profiler_stop()
+    _autograd._enable_record_function(True)
+
+
+def _set_collection(on: bool) -> None:
+    if hasattr(_autograd, "_toggle_collection_dynamic"):
+        with quiet():
+            _autograd._toggle_collection_dynamic(on, {torch.profiler.ProfilerActivity.CPU})
+    else:  # torch 2.4
+        _autograd._enable_record_function(on)
+
+
+def _close_open_labels() -> None:
+    """End the job's labels early. Ending one twice is harmless."""
+    for label in instances_of(_autograd.profiler.record_function):
+        if getattr(label, "record", None) is not None and label.run_callbacks_on_exit:
+            with torch._C.DisableTorchFunction():
+                torch.ops.profiler._record_function_exit._RecordFunction(label.record)
+
+
+def _has_unfinished_event(text: mmap.mmap) -> bool:
+    position = 0
+    while (position := text.find(b'"finished": false', position + 1)) >= 0:
+        category = text.rfind(b'"cat": "', 0, position) + len(b'"cat": "')
+        # Memory events always carry the flag.
+        if not text[category : category + 20].startswith(b"cpu_instant_event"):
+            return True
+    return False
