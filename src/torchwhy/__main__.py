@@ -1,0 +1,3 @@
+from torchwhy.cli.main import main
+
+main()

@@ -1,0 +1,144 @@
+"""What a host thread was doing at each moment, as a cause of the ledger."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.timeline import Layer, Timeline
+from torchwhy.trace import nesting
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, match_names, runs, take
+from torchwhy.trace.events import Events
+from torchwhy.trace.intervals import Intervals
+from torchwhy.trace.kinds import Kind, Role, Work
+
+LONG_NS = 250_000  # a silence this long is work of its own, not the cost of dispatch
+DISPATCH_NS = 10_000  # what an operator on a CPU takes on a tensor of a few elements, under the profiler
+FIRST_CALL_NS = 1_000_000  # a one-off stall this long in a library is loading or tuning
+MANY = 20
+LARGE_COPY_NS = 50_000  # below this, a transfer's call costs about as much as any launch
+
+
+class Activity:
+    """The host's side of the ledger, for one crew of threads (see `Events.crew`)."""
+
+    def __init__(self, events: Events, crew: int) -> None:
+        self._events = events
+        self._host = events.host
+        self._own: Mask = np.asarray(events.crew[events.host.thread] == crew)
+
+    def on_cpu(self) -> Timeline:
+        """For a job with no device: operator time beyond the cost of dispatch is compute."""
+        start, end, owner = self._silences(DISPATCH_NS)
+        waiting = self._host.role[owner] == Role.COLLECTIVE
+        layers = [
+            (Intervals.union(start[~waiting] + DISPATCH_NS, end[~waiting]), Cause.COMPUTE),
+            (Intervals.union(start[waiting] + DISPATCH_NS, end[waiting]), Cause.COMMUNICATION),
+        ]
+        return self._paint(layers)
+
+    def while_device_idles(self) -> Timeline:
+        host, device = self._host, self._events.device
+        start, end, owner = self._silences(LONG_NS)
+        launched = np.bincount(device.launch + 1, minlength=len(host) + 1)[1:]
+        launches = nesting.subtree_sums(host.parent, launched) > 0 if len(owner) else launched > 0
+        in_torch = match_names(host.names, host.name[owner], lambda name: name.startswith("aten::"))
+        dispatching = host.is_call[owner] | (in_torch & launches[owner]) | (host.role[owner] == Role.COLLECTIVE)
+        stalled = dispatching & (host.role[owner] != Role.COLLECTIVE) & (end - start >= FIRST_CALL_NS)
+        stalled &= ~self._having(Role.COPY, Role.SYNC)[owner]
+        stalled[stalled] = self._one_off(owner[stalled])
+        allocations = np.flatnonzero(self._having(Role.ALLOCATION))
+        # The device idles inside a sync only while the thread wakes; longer, and it waits for work unseen.
+        syncs = np.flatnonzero(self._having(Role.SYNC) & (host.duration > LONG_NS))
+        copies = device.launch[(device.work == Work.TRANSFER) & (device.duration >= LARGE_COPY_NS)]
+        layers = [
+            (Intervals.union(start[~dispatching], end[~dispatching]), Cause.HOST),
+            (Intervals.union(host.start[syncs], host.end[syncs] - LONG_NS), Cause.UNATTRIBUTED),
+            (host.union(copies[flag(self._own, copies)]), Cause.TRANSFER),
+            (Intervals.union(start[stalled], end[stalled]), Cause.STARTUP),
+            (host.union(allocations[self._one_off(allocations)]), Cause.STARTUP),
+        ]
+        return self._paint(layers)
+
+    def _paint(self, inside_operators: Sequence[Layer]) -> Timeline:
+        host = self._host
+        outside = host.union(self._working).gaps(-FOREVER // 2, FOREVER // 2).at_least(LONG_NS)
+        # Without operators on record, a pause between two launches could be anything.
+        pause = Cause.HOST if host.is_operator.any() else Cause.UNATTRIBUTED
+        layers = [
+            (outside, pause),
+            (self._waits_for_collectives(outside), Cause.COMMUNICATION),
+            *inside_operators,
+            (self._events.collections, Cause.HOST),
+            (host.union(self._having(Role.INPUT)), Cause.INPUT),
+            (host.union(self._having(Role.LOADING)), Cause.STARTUP),
+            (preparing(self._events), Cause.STARTUP),
+            (host.union(host.having(Role.PROFILER)), Cause.PROFILER),
+        ]
+        return Timeline.paint(Cause.OVERHEAD, layers)
+
+    def _having(self, *roles: Role) -> Mask:
+        return self._host.having(*roles) & self._own
+
+    @cached_property
+    def _working(self) -> Mask:
+        host = self._host
+        working = host.is_operator | host.is_call
+        if not any(name.startswith(("## Call Compiled", "Pregraph")) for name in host.names):
+            # Until PyTorch 2.8 a compiled region is the only event around its generated code.
+            working |= host.having(Role.COMPILED_REGION)
+        return working & self._own
+
+    def _silences(self, longer_than: int) -> tuple[Ints, Ints, Ints]:
+        """Stretches inside operators in which no event begins or ends, each with the event that it lies in."""
+        host = self._host
+        following = np.empty(len(host), dtype=np.int64)  # the next start after each event's own
+        after = np.empty(len(host), dtype=np.int64)  # the next start after its end
+        for _, rows in runs(host.thread):
+            starts = np.append(host.start[rows], FOREVER)
+            following[rows] = starts[1:]
+            later = np.maximum(np.searchsorted(starts, host.end[rows]), np.arange(1, len(starts)))
+            after[rows] = starts[later]
+        opening_end = np.minimum(host.end, following)
+        closing_end = np.minimum(take(host.end, host.parent), after)
+        opening = np.flatnonzero((opening_end - host.start > longer_than) & host.finished)
+        closing = np.flatnonzero((closing_end - host.end > longer_than) & (host.parent != NONE))
+        owner = np.concatenate([opening, host.parent[closing]])
+        start = np.concatenate([host.start[opening], host.end[closing]])
+        end = np.concatenate([opening_end[opening], closing_end[closing]])
+        keep = nesting.inside(host.parent, self._working)[owner] & (host.kind[owner] != Kind.TOOL)
+        return start[keep], end[keep], owner[keep]
+
+    def _one_off(self, rows: Ints) -> Mask:
+        """Which of these slow events are first-call costs: their name is slow in the first step alone."""
+        host, steps = self._host, self._events.steps
+        name = host.name[rows]
+        late = host.start[rows] >= steps.end[0]
+        recurs = np.bincount(name[late], minlength=len(host.names)) > 0
+        if len(steps) == 1:
+            # With no later step to compare, a cost that goes on to the end of the window recurs.
+            late = host.start[rows] >= (steps.start[0] + steps.end[0]) // 2
+            calls = np.bincount(host.name, minlength=len(host.names))
+            slow = np.bincount(name, minlength=len(host.names))
+            recurs = (np.bincount(name[late], minlength=len(host.names)) >= MANY) & (2 * slow >= calls)
+        return np.asarray(~recurs[name])
+
+    def _waits_for_collectives(self, outside: Intervals) -> Intervals:
+        """Gloo runs on threads of its own. A pause lasts until the last collective that ends within it."""
+        host = self._host
+        is_gloo = match_names(host.names, host.name, lambda name: name.startswith(("gloo:", "mpi:")))
+        rows = np.flatnonzero(is_gloo & host.finished)
+        pause = outside.index_at(host.end[rows])
+        rows, pause = rows[pause != NONE], pause[pause != NONE]
+        return Intervals.union(np.maximum(outside.start[pause], host.start[rows]), host.end[rows])
+
+
+def preparing(events: Events) -> Intervals:
+    """When code was being compiled, or a CUDA graph captured. Nothing that runs then is steady work."""
+    host = events.host
+    compiling = host.having(Role.COMPILING)
+    begins = host.start[host.having(Role.CAPTURE_BEGIN)]
+    ends = np.append(np.sort(host.end[host.having(Role.CAPTURE_END)]), events.windows.end[-1] + 1)
+    capture_ends = ends[np.minimum(np.searchsorted(ends, begins), len(ends) - 1)]
+    return Intervals.union(np.append(host.start[compiling], begins), np.append(host.end[compiling], capture_ends))

@@ -1,0 +1,31 @@
+"""The causes of the ledger, and the phases of a step."""
+
+from enum import IntEnum
+
+
+class Cause(IntEnum):
+    COMPUTE = 0
+    OVERHEAD = 1
+    INPUT = 2
+    HOST = 3
+    TRANSFER = 4
+    COMMUNICATION = 5
+    STARTUP = 6
+    PROFILER = 7
+    UNATTRIBUTED = 8
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+class Phase(IntEnum):
+    DATA = 0
+    FORWARD = 1
+    BACKWARD = 2
+    OPTIMIZER = 3
+    OTHER = 4
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()

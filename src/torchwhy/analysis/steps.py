@@ -1,0 +1,112 @@
+"""Where each step really ends, and which steps show the steady state."""
+
+from enum import IntEnum
+
+import msgspec
+import numpy as np
+
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, median, runs, take
+from torchwhy.trace.columns import Steps
+from torchwhy.trace.events import Events
+from torchwhy.trace.kinds import Role
+
+EMPTY_SHARE = 0.02  # of the usual number of events
+PARTIAL_SHARE = 0.7
+COLD_STARTUP_SHARE = 0.1  # of the step's time
+COLD_RATIO = 1.5  # to the median of the later steps; it must also clear their slow ones by
+COLD_MARGIN = 1.2
+MAX_COLD_STEPS = 10
+
+
+class Status(IntEnum):
+    STEADY = 0
+    COLD = 1
+    PARTIAL = 2
+    EMPTY = 3
+    LOST = 4  # too much of its device work is missing from the trace
+    SKIPPED = 5  # not among the steps asked for
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+class StepBounds(msgspec.Struct, frozen=True):
+    start: Ints
+    end: Ints
+
+
+def step_of(steps: Steps, times: Ints) -> Ints:
+    """The step that each host time belongs to, or NONE. The moment between two steps goes to the first."""
+    follows = np.append(steps.window[1:] == steps.window[:-1], False)
+    until = np.where(follows, np.append(steps.start[1:], 0), steps.end + (steps.source == "window"))
+    latest = np.searchsorted(steps.start, times, side="right") - 1
+    return np.where(times < take(until, latest, -FOREVER), latest, NONE)
+
+
+def follow_device(events: Events, rows: Ints) -> StepBounds:
+    """A step ends when both its host span and its last device work have ended, and the next begins there."""
+    steps, device = events.steps, events.device
+    if steps.source == "window":
+        return StepBounds(steps.start, steps.end)
+    launched, work_end = events.launch_time[rows], device.end[rows]
+    step = step_of(steps, launched)
+    end = np.append(steps.end, 0)
+    np.maximum.at(end, step, work_end)
+    end = np.maximum.accumulate(end[:-1])
+    start = np.append(steps.start[0], end[:-1])
+    for _, stretch in runs(steps.window):
+        first = stretch.start
+        begins = max(start[first], steps.start[first])
+        # Work that was queued before the first step delays it, and is not its own.
+        own = np.flatnonzero(step == first)
+        if len(own):
+            earlier = (launched[: own[0]] < steps.start[first]) & (work_end[: own[0]] <= device.start[rows[own[0]]])
+            begins = max(begins, work_end[: own[0]][earlier].max(initial=begins))
+        start[first] = min(begins, end[first])
+    return StepBounds(start, end)
+
+
+def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints:
+    """The status of each step. `own_ns` is its length without the profiler's time."""
+    steps, host = events.steps, events.host
+    status = np.full(len(steps), Status.STEADY)
+    working = (host.is_operator | host.is_call) & (host.role != Role.PROFILER)
+    # Operators measure a step best: how many runtime calls they make differs on first use.
+    counted = host.is_operator if host.is_operator.any() else working
+    size, anything = (
+        np.bincount(step_of(steps, host.start[rows]) + 1, minlength=len(steps) + 1)[1:] for rows in (counted, working)
+    )
+    if steps.source != "window":
+        for _, stretch in runs(steps.window):
+            for edge in {stretch.start, stretch.stop - 1}:
+                others = np.delete(size, edge)
+                usual = np.sort(others[others > EMPTY_SHARE * size.max()])
+                if len(usual) and size[edge] < PARTIAL_SHARE * usual[len(usual) // 4]:
+                    status[edge] = Status.EMPTY if size[edge] <= EMPTY_SHARE * usual[0] else Status.PARTIAL
+    if steps.source == "optimizer" and own_ns[0] < 0.9 * median(own_ns[1:]):
+        status[0] = Status.PARTIAL  # nothing marks where it began
+    status[~steps.finished] = Status.PARTIAL
+    status[lost & (status == Status.STEADY)] = Status.LOST
+    if len(host):
+        status[(anything == 0) & (working.any() or not len(events.device))] = Status.EMPTY
+    whole = np.flatnonzero(status == Status.STEADY)
+    status[whole[_cold(own_ns[whole], startup_ns[whole])]] = Status.COLD
+    return status
+
+
+def _cold(length: Ints, startup: Ints) -> Mask:
+    cold: Mask = startup > COLD_STARTUP_SHARE * length
+    comes_back = (cold[1:] & ~cold[:-1]).any()
+    if cold.all() or (comes_back and cold.mean() >= 0.5):
+        cold[:] = False  # compiling again and again is this job's steady state
+    # Leading steps are cold when they all stand clear of the later ones. A stall that comes back,
+    # such as a loader's, is part of the steady state even when it falls in the first step.
+    for count in range(min(len(length) // 2, MAX_COLD_STEPS), 0, -1):
+        leading, later = length[:count][~cold[:count]], np.sort(length[count:][~cold[count:]])
+        if len(leading) and len(later):
+            bar = max(COLD_RATIO * median(later), COLD_MARGIN * later[int(0.9 * len(later))])
+            if leading.min() > bar:
+                cold[:count] = True
+                break
+    return cold

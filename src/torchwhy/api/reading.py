@@ -1,0 +1,90 @@
+"""`load`, `explain` and `table`. Heavy imports wait until other cores are already decoding."""
+
+import os
+from collections.abc import Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from torchwhy.errors import TorchwhyError
+from torchwhy.read.load import load_events
+
+if TYPE_CHECKING:
+    from torchwhy.api.shown import Explanation, Table
+    from torchwhy.trace.events import Events
+    from torchwhy.trace.public import Trace
+
+
+class Profiler(Protocol):
+    def export_chrome_trace(self, path: str) -> object: ...
+
+
+Source: TypeAlias = "str | os.PathLike[str] | Trace | Profiler"
+Steps: TypeAlias = str | int | Iterable[int] | None
+
+
+def load(source: Source, *, rank: int | None = None) -> "Trace":
+    """Read a trace file, a folder of traces, a run folder, or a finished `torch.profiler.profile`."""
+    events = _events(source, rank)
+    from torchwhy.trace.public import Trace
+
+    return Trace(events)
+
+
+def explain(
+    source: Source, *, steps: Steps = None, rank: int | None = None, device: int | None = None
+) -> "Explanation":
+    """Say what bounds the job, and account for all of its time."""
+    events = _events(source, rank)
+    from torchwhy.analysis.scope import Scope
+    from torchwhy.api.shown import Explanation
+    from torchwhy.results.explain import explain_events
+
+    return Explanation.of(explain_events(events, Scope(steps, device)))
+
+
+def table(
+    source: Source,
+    *,
+    by: str = "operator",
+    sort: str | None = None,
+    contains: str | None = None,
+    tree: bool = False,
+    steps: Steps = None,
+    rank: int | None = None,
+    device: int | None = None,
+) -> "Table":
+    """Sum the time by operator, kernel, shape, annotation, module, function or line."""
+    events = _events(source, rank)
+    from torchwhy.analysis.scope import Scope
+    from torchwhy.api.shown import Table
+    from torchwhy.results.table import tabulate
+
+    return Table.of(tabulate(events, Scope(steps, device), by, sort, contains, tree))
+
+
+def _events(source: Source, rank: int | None) -> "Events":
+    if isinstance(source, str | os.PathLike):
+        return load_events(Path(source).expanduser(), rank, lambda: import_module("torchwhy.api.shown"))
+    if hasattr(source, "export_chrome_trace"):
+        return _exported(source)
+    if not hasattr(source, "events"):
+        raise TypeError(f"expected a path, a Trace or a torch.profiler.profile, not {type(source).__name__}")
+    if rank not in (None, source.rank or 0):
+        raise TorchwhyError(f"This Trace is not of rank {rank}: load the path again with rank={rank}.")
+    return source.events
+
+
+def _exported(profiler: Profiler) -> "Events":
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "trace.json")
+        try:
+            profiler.export_chrome_trace(str(path))
+        except (RuntimeError, AttributeError, AssertionError) as error:
+            raise TorchwhyError(
+                "Cannot export from this profiler: it must have stopped, and PyTorch exports it only once. "
+                "Pass the exported file, or keep the result of torchwhy.load(profiler)."
+            ) from error
+        return load_events(path)

@@ -1,0 +1,60 @@
+"""Results that show themselves: as text when printed, as HTML in a notebook."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+import torchwhy.results.explain  # noqa: F401 - loaded here, while other cores decode
+from torchwhy.render import formats
+from torchwhy.render.explanation_text import explanation_text
+from torchwhy.render.style import Style
+from torchwhy.render.table_text import table_text
+from torchwhy.results import explanation, table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Explanation(explanation.Explanation, frozen=True, kw_only=True):
+    """Why a job is slow. Its attributes are the keys of `explain --json`."""
+
+    @classmethod
+    def of(cls, result: explanation.Explanation) -> Self:
+        return cls(**msgspec.structs.asdict(result))
+
+    def to_json(self) -> str:
+        return formats.to_json(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
+
+    def __repr__(self) -> str:
+        return explanation_text(self, Style())
+
+    def _repr_html_(self) -> str:
+        from torchwhy.render.explanation_html import explanation_html
+
+        return explanation_html(self)
+
+
+class Table(table.Table, frozen=True):
+    """Time by name. `frame` has the columns of `table --format csv`."""
+
+    @classmethod
+    def of(cls, result: table.Table) -> Self:
+        return cls(**msgspec.structs.asdict(result))
+
+    @property
+    def frame(self) -> "pl.DataFrame":
+        import polars as pl
+
+        return pl.DataFrame(self.columns)
+
+    def to_json(self) -> str:
+        return formats.table_json(self)
+
+    def to_csv(self) -> str:
+        return formats.table_csv(self)
+
+    def __repr__(self) -> str:
+        return table_text(self, Style())

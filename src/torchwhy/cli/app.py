@@ -1,0 +1,35 @@
+"""The commands, and the options that belong to none of them."""
+
+from typing import Annotated
+
+import typer
+
+import torchwhy
+from torchwhy.cli.explain import explain
+from torchwhy.cli.table import table
+
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(explain)
+app.command()(table)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"torchwhy {torchwhy.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _torchwhy(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Tells you why your PyTorch program is slow.
+
+    Start with: torchwhy run train.py
+    """

@@ -1,0 +1,18 @@
+"""The arguments that every reading command takes."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+TracePath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="PATH",
+        help="A trace file (compressed or not), a folder of traces, or a run folder.",
+        readable=False,
+    ),
+]
+Steps = Annotated[str | None, typer.Option(metavar="LIST", help="Only these steps, such as 3, 3-5 or 3,7-9.")]
+Rank = Annotated[int | None, typer.Option(metavar="N", help="The rank to read; by default the lowest.")]
+Device = Annotated[int | None, typer.Option(metavar="N", help="Only this device.")]

@@ -1,0 +1,43 @@
+from typing import Annotated, Literal
+
+import typer
+
+import torchwhy
+from torchwhy.cli import options, output
+
+View = Literal["operator", "kernel", "shape", "annotation", "module", "function", "line"]
+Sort = Literal["self_cpu", "cpu_total", "self_device", "device_total", "calls", "median", "max", "name"]
+Format = Literal["text", "csv", "json", "collapsed"]
+
+
+def table(
+    path: options.TracePath,
+    by: Annotated[View, typer.Option(help="What a row stands for.")] = "operator",
+    sort: Annotated[Sort | None, typer.Option(help="By default device time, or CPU time if there is none.")] = None,
+    contains: Annotated[
+        str | None,
+        typer.Option("--filter", metavar="TEXT", help="Only rows whose name holds this, in any case."),
+    ] = None,
+    tree: Annotated[bool, typer.Option("--tree", help="Show what calls what, from label to kernel.")] = False,
+    form: Annotated[Format, typer.Option("--format", help="collapsed: stacks for a flame graph.")] = "text",
+    limit: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Rows to show; 0 for all. Text shows a screenful.")
+    ] = None,
+    steps: options.Steps = None,
+    rank: options.Rank = None,
+    device: options.Device = None,
+) -> None:
+    """List operators, kernels, modules or source lines by their time."""
+    tree = tree or form == "collapsed"
+    result = torchwhy.table(path, by=by, sort=sort, contains=contains, tree=tree, steps=steps, rank=rank, device=device)
+    from torchwhy.render import formats
+    from torchwhy.render.table_text import table_text
+
+    for note in result.health:
+        output.tell(note.message)
+    if form == "text":
+        output.show(table_text(result, output.style(), limit))
+    elif form == "collapsed":
+        output.show(formats.collapsed_stacks(result))
+    else:
+        output.show((formats.table_csv if form == "csv" else formats.table_json)(result, limit))

@@ -1,0 +1,1 @@
+"""Files to the model. Every quirk of a vendor, version or broken writer ends here."""

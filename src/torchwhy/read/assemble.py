@@ -1,0 +1,127 @@
+"""Decoded files to the events of one process."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from torchwhy.errors import TorchwhyError
+from torchwhy.read import device as device_reader
+from torchwhy.read.call_stacks import frames_from_call_stacks
+from torchwhy.read.decode import DecodedFile
+from torchwhy.read.gather import Gathered, Table, select
+from torchwhy.read.health import file_notes
+from torchwhy.read.host import build_host, gather_host
+from torchwhy.read.lookalikes import EXPORT_HINT
+from torchwhy.read.merged import rank_of_tracks
+from torchwhy.read.ranks import choose_rank
+from torchwhy.trace.arrays import FOREVER, NONE, Mask, groups, take
+from torchwhy.trace.columns import HostEvents, MemoryEvents, Spans
+from torchwhy.trace.events import Events
+from torchwhy.trace.intervals import Intervals
+from torchwhy.trace.kinds import Kind, Note, Role
+
+
+def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Intervals | None = None) -> Events:
+    """Several files are cycles of one process. `keep` drops what the host began outside it (epoch ns)."""
+    gathered = Gathered(files)
+    host_table, device_table = gather_host(gathered), device_reader.gather_device(gathered)
+    health = list(file_notes(files, gathered.misplaced))
+    if "counters" in gathered.groups and not len(device_table["start"]):
+        health.append(Note("counters-only", "This trace holds hardware counters in place of kernel timings."))
+    totals = device_reader.device_totals(device_table)
+
+    in_rank: Mask = np.ones(len(gathered.tracks), dtype=bool)
+    if (track_ranks := rank_of_tracks(gathered, host_table, device_table)) is not None:
+        ranks = sorted(set(track_ranks[host_table["track"]].tolist()) - {NONE})
+        rank = choose_rank(files[0].path, ranks, rank)
+        in_rank = track_ranks == rank
+    else:
+        ranks = [own] if (own := files[0].header.rank) is not None else []
+        rank = choose_rank(files[0].path, ranks, rank)
+
+    def own_rows(table: Table) -> Table:
+        rows = in_rank[table["track"]]
+        if keep is not None:
+            rows &= keep.covers(table["start"] + gathered.base_ns)
+        return select(table, rows)
+
+    host_table, device_table = own_rows(host_table), select(device_table, in_rank[device_table["track"]])
+    origin = int(min(table["start"].min(initial=FOREVER) for table in (host_table, device_table)))
+    if not (host_table["kind"] != Kind.TOOL).any() and not len(device_table["start"]):
+        raise _no_events(files[0], gathered)
+
+    def from_origin(table: Table) -> Table:
+        return table | {"start": table["start"] - origin, "end": table["end"] - origin}
+
+    spans = from_origin(gathered.table(["span"]))["end"]
+    recorded_until = int(spans.max()) if len(spans) >= len(files) and spans.max() > 0 else None
+    host, host_table = build_host(from_origin(host_table), gathered, recorded_until)
+    device_table = from_origin(device_table)
+    if "operator_flow" in gathered.groups:
+        flows = (gathered.table([f], correlation=NONE, is_start=0) for f in ("operator_flow", "launch_flow"))
+        launch, queued = device_reader.link_by_flow(device_table, host, *map(from_origin, flows))
+    else:
+        launch = device_reader.link_by_correlation(device_table, host_table, np.flatnonzero(host.is_call))
+        queued = take(host.end, launch, -FOREVER)
+    device_table |= {"launch": launch, "queued": queued}
+    if keep is not None:
+        device_table = select(device_table, launch != NONE)
+    stack = host_table["stack"]
+
+    def read_frames() -> Spans:
+        if "frame" not in gathered.groups:
+            return frames_from_call_stacks(host, stack)
+        table = gathered.table(["frame"], name=NONE)
+        table = from_origin(select(table, in_rank[table["track"]]))
+        return Spans.ordered(gathered.frame_names, table["name"], table["track"], table["start"], table["end"])
+
+    def read_memory() -> MemoryEvents:
+        columns = ["size", "address", "allocated", "reserved", "device"]
+        table = from_origin(own_rows(gathered.table(["memory"], **dict.fromkeys(columns, NONE))))
+        table = select(table, np.argsort(table["start"], kind="stable"))
+        return MemoryEvents(table["track"], table["start"], *(table[column] for column in columns))
+
+    return Events(
+        host=host,
+        device=device_reader.build_device(device_table, gathered),
+        read_frames=read_frames,
+        read_memory=read_memory,
+        thread_ids=[str(tid) for _, tid in gathered.tracks],
+        device_names=files[0].header.devices,
+        windows=_windows(host, host_table, device_table),
+        origin_ns=gathered.base_ns + origin,
+        complete=all(file.has_all_events for file in files),
+        has_frames="frame" in gathered.groups,
+        totals=totals,
+        rank=rank,
+        ranks=ranks,
+        health=health,
+    )
+
+
+def _windows(host: HostEvents, host_table: Table, device: Table) -> Intervals:
+    """From the first to the last thing that the job did in each file.
+
+    The profiler's own span is no guide: it includes the time that the profiler took to start and stop.
+    """
+    own = (host.kind != Kind.TOOL) & (host.role != Role.PROFILER) & host.finished
+    if not own.any() and not len(device["start"]):
+        own = ~own
+    file = np.concatenate([host_table["file"][own], device["file"]])
+    start = np.concatenate([host.start[own], device["start"]])
+    end = np.concatenate([host.end[own], device["end"]])
+    bounds = np.array([(start[rows].min(), end[rows].max()) for _, rows in groups(file)])
+    return Intervals.union(bounds[:, 0], np.maximum(bounds[:, 1], bounds[:, 0] + 1))
+
+
+def _no_events(file: DecodedFile, gathered: Gathered) -> TorchwhyError:
+    if not file.has_all_events:
+        return TorchwhyError(f"{file.path} is cut off before its first operator. Copy or export it again.")
+    if gathered.misplaced or any(batch.repairs["dropped"] for batch in file.batches):
+        return TorchwhyError(f"{file.path} has no event with a readable name and time. {EXPORT_HINT}")
+    if "uncategorised" in gathered.groups or any(batch.foreign for batch in file.batches):
+        return TorchwhyError(f"{file.path} is a Chrome trace, but not from PyTorch's profiler. {EXPORT_HINT}")
+    return TorchwhyError(
+        f"{file.path} is a trace with no operators or kernels in it. Record while the model runs; "
+        "with a schedule, the loop must reach the active steps."
+    )

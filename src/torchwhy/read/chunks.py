@@ -1,0 +1,127 @@
+"""Cuts a trace's event array into runs of whole events, without parsing it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+from typing import cast
+
+from xopen import xopen
+
+from torchwhy.errors import TorchwhyError
+from torchwhy.read import lookalikes
+from torchwhy.read.repair import SEAM, is_event
+
+CHUNK_BYTES = 1 << 20
+MAX_EVENT_BYTES = 64 << 20  # also the limit for what stands before and after the events
+
+_SEAM_SEARCH_BYTES = 4096
+_MAX_ARRAY_END_TRIES = 100
+_BARE_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[(?=\s*(?:\{|\]|$))")
+_EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+_ARRAY_END = re.compile(rb'(?:\}|^)\s*(?:,\s*)?\](?=\s*(?:,\s*(?:"|$)|\}|$))')
+
+Chunk = list[bytes | memoryview]  # joined only by the process that decodes it
+
+
+class EventArray:
+    """One pass over a trace file. `head` is known at once; the other fields once `chunks` has ended."""
+
+    def __init__(self, path: Path, stream: BufferedIOBase) -> None:
+        self._path = path
+        self._stream = stream
+        self.damaged = False  # the compressed data ends early, or is corrupt
+        self.closed = False  # the array's closing bracket was seen
+        self.tail = b""
+        self.head, self._first = self._read_head()
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Runs of comma-separated events."""
+        carry, block = b"", self._first or self._read(CHUNK_BYTES)
+        while block:
+            if seam := _last_seam(block, max(0, len(block) - _SEAM_SEARCH_BYTES)):
+                yield [carry, memoryview(block)[: seam.start() + 1]]
+                carry = block[seam.end() :]
+            elif seam := _last_seam(carry := carry + block, 0):
+                yield [carry[: seam.start() + 1]]
+                carry = carry[seam.end() :]
+            elif len(carry) > MAX_EVENT_BYTES:
+                raise TorchwhyError(
+                    f"{self._path} holds over {MAX_EVENT_BYTES >> 20} MiB of text with no whole event in it, "
+                    "which is past the limit. Export the trace again."
+                )
+            # Growing the read keeps the search for a seam linear.
+            block = self._read(max(CHUNK_BYTES, len(carry)))
+        if last := self._finish(carry):
+            yield [last]
+
+    def _read_head(self) -> tuple[bytes, bytes]:
+        text = self._read(CHUNK_BYTES)
+        if not text and self.damaged:
+            raise TorchwhyError(f"{self._path} is compressed data that is cut off or corrupt. Copy or export it again.")
+        while not (opening := _BARE_ARRAY.match(text) or _EVENTS_KEY.search(text)):
+            more = self._read(len(text)) if lookalikes.may_be_trace(text) else b""
+            if not more or len(text) > MAX_EVENT_BYTES:
+                raise lookalikes.refusal(self._path, text)
+            text += more
+        return text[: opening.end()], text[opening.end() :]
+
+    def _finish(self, rest: bytes) -> bytes:
+        """Split what follows the last sure seam into whole events and the keys after the array."""
+        starts = [0]
+        seams = SEAM.finditer(rest)
+        seam = next(seams, None)
+        for tries, end in enumerate(_ARRAY_END.finditer(rest)):
+            while seam and seam.end() <= end.start():
+                starts, seam = [0, seam.end()], next(seams, None)
+            stop = end.start() + end[0].startswith(b"}")
+            if stop == 0 or any(is_event(rest[start:stop]) for start in starts):
+                self.closed, self.tail = True, rest[end.end() :]
+                return rest[:stop]
+            if tries > _MAX_ARRAY_END_TRIES:
+                break
+        rest = rest.rstrip(b", \t\r\n\0")
+        if is_event(rest):
+            return rest
+        # Keep what precedes the event that the cut went through.
+        return rest[: max((cut.start() + 1 for cut in re.finditer(rb"\}\s*,\s*\{", rest)), default=0)]
+
+    def _read(self, size: int) -> bytes:
+        """Up to `size` bytes. Reads in steps, so that all that precedes a cut in compressed data is kept."""
+        parts: list[bytes] = []
+        try:
+            while size > 0 and not self.damaged and (part := self._stream.read1(size)):
+                parts.append(part)
+                size -= len(part)
+        except Exception as error:  # each codec has error types of its own
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                raise
+            self.damaged = True
+        return b"".join(parts)
+
+
+@contextmanager
+def open_events(path: Path) -> Iterator[EventArray]:
+    try:
+        # By descriptor, so that the content decides the compression and the extension does not.
+        with (
+            open(path, "rb") as named,
+            open(named.fileno(), "rb", closefd=False) as file,
+            xopen(file, "rb", threads=0) as stream,
+        ):
+            yield EventArray(path, cast(BufferedIOBase, stream))
+    except OSError as error:
+        raise TorchwhyError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def _last_seam(text: bytes, start: int) -> re.Match[bytes] | None:
+    """The last seam from `start` on that follows a whole event, and so cannot lie inside one."""
+    while True:
+        seams = list(SEAM.finditer(text, start))
+        for before, seam in zip(seams[-2::-1], seams[:0:-1], strict=True):
+            if is_event(text[before.end() : seam.start() + 1]):
+                return seam
+        if start == 0:
+            return None
+        start = max(0, len(text) - 16 * (len(text) - start))

@@ -1,0 +1,36 @@
+"""The few top-level keys that are used. The rest is never decoded: it can be broken, and can hold secrets."""
+
+import re
+
+import msgspec
+
+from torchwhy.read.schema import UNDECODABLE
+
+_BASE = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})\b')
+_RANK = re.compile(rb'"distributedInfo"\s*:\s*\{(?:[^{}]|\{[^{}]*\})*?"rank"\s*:\s*(\d{1,9})\b')
+_DEVICES = re.compile(rb'"deviceProperties"\s*:\s*(\[[^\]]*\])')
+
+
+class _Device(msgspec.Struct):
+    id: int = -1
+    name: str = ""
+
+
+class Header(msgspec.Struct):
+    base_ns: int
+    rank: int | None
+    devices: dict[int, str]
+
+
+def parse_header(text: bytes) -> Header:
+    """Reads what stands before and after the events; these keys occur on either side."""
+    base, rank, listed = _BASE.search(text), _RANK.search(text), _DEVICES.search(text)
+    try:
+        devices = msgspec.json.decode(listed[1], type=list[_Device]) if listed else []
+    except UNDECODABLE:
+        devices = []  # they only lend a name to the output
+    return Header(
+        base_ns=int(base[1]) if base else 0,
+        rank=int(rank[1]) if rank else None,
+        devices={device.id: device.name for device in devices},
+    )

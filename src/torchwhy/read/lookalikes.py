@@ -1,0 +1,39 @@
+"""Says what a file is when it is not a profiler trace, and what to pass instead."""
+
+import re
+from pathlib import Path
+
+from torchwhy.errors import TorchwhyError
+
+EXPORT_HINT = "Pass the file that prof.export_chrome_trace() writes, or record one with `torchwhy run`."
+
+_JSON_OBJECT = rb"(?:\xef\xbb\xbf)?\s*\{"
+_KNOWN = {
+    rb"(?:\xef\xbb\xbf)?\s*$": "is empty",
+    _JSON_OBJECT + rb'(?=.*"nodes"\s*:\s*\[)': "is a PyTorch Execution Trace (a graph with no timeline)",
+    rb"\s*\[\s*\[": "looks like a memory timeline from export_memory_timeline()",
+    rb"\x80[\x02-\x05].*(?:segments|device_traces)": "is a CUDA memory snapshot, which holds no timings",
+    rb"\x80[\x02-\x05]": "is a Python pickle",
+    rb"PK\x03\x04.*data\.pkl": "is a checkpoint from torch.save()",
+    rb"PK\x03\x04|.{257}ustar": "is an archive: unpack it first",
+    rb"\xff\xfe|\xfe\xff": "is UTF-16 text: save it as UTF-8",
+    rb"version https://git-lfs": "is a Git LFS pointer: fetch the real file with `git lfs pull`",
+    rb"SQLite format 3|NVIDIA Tegra Profiler": "is a database or an Nsight report",
+    rb".*brain\.Event": "is a TensorBoard event file",
+    rb"(?i:\s*<(?:!doctype|html))": "is a web page",
+    rb".*Self CPU": "is a printed key_averages() table",
+    rb"#!|.*\b(?:import|from) torch": "is a script: `torchwhy run` records one",
+    _JSON_OBJECT: 'is JSON with no "traceEvents" list',
+}
+_SNIFF_BYTES = 1 << 16
+
+
+def may_be_trace(start: bytes) -> bool:
+    """Whether it is worth reading on for the event list."""
+    return bool(re.match(_JSON_OBJECT, start)) and b'"nodes"' not in start[:_SNIFF_BYTES]
+
+
+def refusal(path: Path, start: bytes) -> TorchwhyError:
+    start = start[:_SNIFF_BYTES]
+    what = next((what for sign, what in _KNOWN.items() if re.match(sign, start, re.DOTALL)), "is not a profiler trace")
+    return TorchwhyError(f"{path} {what}." if ": " in what else f"{path} {what}. {EXPORT_HINT}")

@@ -1,0 +1,115 @@
+"""Mends the invalid JSON that Kineto writes. Only text that has failed to decode comes here."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from torchwhy.read.schema import EVENT, UNDECODABLE, Args
+
+# Between two events, or by chance between two objects inside one.
+SEAM = re.compile(rb'\}\s*,\s*(?=\{\s*")')
+
+_CONTROL = bytes([*range(9), 11, 12, *range(14, 32)])
+_ESCAPE = re.compile(rb'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})')
+_NO_VALUE = re.compile(rb'":(?<!\\":)[ \t]*(?:[-+]?(?:inf(?:inity)?|nan|Infinity|NaN))?(?=\s*[,}])')
+_NAME = re.compile(rb'("name"\s*:\s*")(.*?)("\s*,\s*"(?:pid|ph|tid|ts|cat)"\s*:)', re.DOTALL)
+_ARGS = re.compile(rb'"args"\s*:')
+_SIMPLE_PAIR = re.compile(rb'"([\w ]{1,20})"\s*:\s*(-?\d{1,19}|true|false)(?=\s*[,}])')
+_KNOWN_ARGS = {name.encode() for name in Args.__struct_encode_fields__}
+_LOOKED_LIKE_ESCAPES = str.maketrans({"\b": "\\b", "\f": "\\f", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
+
+
+def mend_text(text: bytes, repairs: Counter[str]) -> bytes:
+    """The repairs that need no knowledge of where an event begins."""
+    mended = text.decode(errors="replace").encode().translate(None, _CONTROL)
+    if mended != text:
+        repairs["bytes"] += 1
+    if b"\\" in mended and b"\\" in _ESCAPE.sub(b"", mended):
+        # A writer that leaves one backslash raw leaves them all: `torch\nn` holds no newline.
+        mended = mended.replace(b"\\", b"\\\\")
+        repairs["backslashes"] += 1
+    mended, filled = _NO_VALUE.subn(b'": null', mended)
+    if filled:
+        repairs["values"] += filled
+    return mended
+
+
+def restore_backslashes(name: str) -> str:
+    """Undo the decoding of raw backslashes that happened to be valid escapes."""
+    return name.translate(_LOOKED_LIKE_ESCAPES)
+
+
+def mend_event(text: bytes, repairs: Counter[str]) -> bytes | None:
+    """One event as valid JSON, or None if this text is not one event."""
+    if _is_event(text):
+        return text
+    renamed = _NAME.sub(_quote_name, text, count=1)
+    if _is_event(renamed):
+        repairs["names"] += 1
+        return renamed
+    bare = _with_plain_args(renamed)
+    if bare is not None and _is_event(bare):
+        repairs["args"] += 1
+        return bare
+    return None
+
+
+def is_event(text: bytes) -> bool:
+    """Whether this text is exactly one event, once mended."""
+    return _is_event(text) or mend_event(mend_text(text, Counter()), Counter()) is not None
+
+
+def mend_events(text: bytes, repairs: Counter[str]) -> Iterator[bytes]:
+    """Each event of a comma-separated run as valid JSON. What cannot be mended is counted as dropped."""
+    fragments: list[bytes] = []
+    depth = 0
+    for piece in _pieces(text):
+        event = mend_event(piece, repairs)
+        if event is None:
+            # An event that holds a list of objects falls apart at their seams.
+            fragments.append(piece)
+            depth += piece.count(b"{") - piece.count(b"}")
+            if depth > 0:
+                continue
+            event = mend_event(b",".join(fragments), repairs) if len(fragments) > 1 else None
+            repairs["dropped"] += event is None
+        elif fragments:
+            repairs["dropped"] += 1
+        fragments, depth = [], 0
+        if event is not None:
+            yield event
+    repairs["dropped"] += bool(fragments)
+
+
+def _pieces(text: bytes) -> Iterator[bytes]:
+    start = 0
+    for seam in SEAM.finditer(text):
+        yield text[start : seam.start() + 1]
+        start = seam.end()
+    yield text[start:]
+
+
+def _is_event(text: bytes) -> bool:
+    try:
+        return bool(EVENT.decode(text).ph)
+    except UNDECODABLE:
+        return False
+
+
+def _quote_name(match: re.Match[bytes]) -> bytes:
+    # Backslashes are valid by now, so only quotes and line breaks are left to deal with.
+    parts = re.split(rb"(\\.)", match[2].translate(None, b"\r\n").replace(b"\t", b" "))
+    parts[::2] = [part.replace(b'"', b'\\"') for part in parts[::2]]
+    return match[1] + b"".join(parts) + match[3]
+
+
+def _with_plain_args(text: bytes) -> bytes | None:
+    """The event with only the numeric arguments that link it to others. Kineto writes `args` last."""
+    found = _ARGS.search(text)
+    if found is None or text.count(b'"ph"') != 1 or text.count(b"{") != text.count(b"}"):
+        return None
+    pairs = _SIMPLE_PAIR.findall(text, found.end())
+    kept = {key.decode(): msgspec.Raw(value) for key, value in pairs if key in _KNOWN_ARGS}
+    return text[: found.end()] + msgspec.json.encode(kept) + b"}"

@@ -1,0 +1,1 @@
+"""The typed answers, put together from figures."""

@@ -1,0 +1,95 @@
+"""The answer of `explain`. These structs are the JSON format, and the source of its schema."""
+
+from typing import Literal
+
+import msgspec
+
+from torchwhy.trace.kinds import Note
+
+CauseKey = Literal[
+    "compute", "overhead", "input", "host", "transfer", "communication", "startup", "profiler", "unattributed"
+]
+Verdict = Literal["compute", "overhead", "input", "host", "transfer", "communication", "startup", "unknown"]
+
+
+class DeviceSummary(msgspec.Struct, frozen=True):
+    """Kernels, copies and fills in the whole input. Busy time is their union, summed over devices."""
+
+    events: int
+    busy_ms: float
+
+
+class Subject(msgspec.Struct, frozen=True):
+    """What the ledger is about. The device is null for a job on the CPU."""
+
+    rank: int | None
+    device: int | None
+    name: str
+
+
+class Ranks(msgspec.Struct, frozen=True):
+    count: int
+    straggler: int | None
+
+
+class Step(msgspec.Struct, frozen=True):
+    """One profiled step. Only the counted ones enter the figures."""
+
+    number: int
+    ms: float
+    status: Literal["steady", "cold", "partial", "empty", "lost", "skipped"]
+    counted: bool
+
+
+class Spread(msgspec.Struct, frozen=True):
+    """The steps behind `step_ms`."""
+
+    count: int
+    median_ms: float
+    min_ms: float
+    max_ms: float
+
+
+class Region(msgspec.Struct, frozen=True):
+    """The time per step that one label is responsible for, labels inside it included."""
+
+    name: str
+    calls: float
+    ms: float
+    ledger_ms: dict[CauseKey, float]
+
+
+class Where(msgspec.Struct, frozen=True):
+    file: str
+    line: int
+
+
+class Finding(msgspec.Struct, frozen=True):
+    rule: str
+    cause: CauseKey | Literal["memory"]
+    gain_ms: float | None
+    gain_range_ms: tuple[float, float] | None
+    confidence: Literal["high", "medium", "low"]
+    where: Where | None
+
+
+class Explanation(msgspec.Struct, frozen=True, kw_only=True):
+    """Why a job is slow. Times are milliseconds per step, and `ledger_ms` sums to `step_ms`."""
+
+    format: Literal[1] = 1
+    verdict: Verdict
+    summary: str
+    step_ms: float
+    step_basis: Literal["unprofiled", "profiled", "window"]
+    profiled_step_ms: float
+    spread: Spread
+    ledger_ms: dict[CauseKey, float]
+    phases_ms: dict[Literal["data", "forward", "backward", "optimizer", "other"], float]
+    regions: list[Region]
+    findings: list[Finding]
+    subject: Subject
+    device: DeviceSummary | None
+    ranks: Ranks | None
+    step_source: Literal["marked", "recorded", "optimizer", "repetition", "window"]
+    steps: list[Step]
+    health: list[Note]

@@ -1,0 +1,1 @@
+"""The model: typed columns for one process, with nesting, links and steps."""

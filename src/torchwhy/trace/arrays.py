@@ -1,0 +1,87 @@
+"""Small array operations that the model and the analysis share."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+NONE = -1  # in a column of row numbers: no such row
+FOREVER = 2**62
+
+
+def distinct(values: Ints) -> Ints:
+    """Sorted distinct values. `np.unique` is slower, and imports `numpy.ma` on first use."""
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
+def run_starts(values: Ints) -> Ints:
+    """Where each run of equal values begins."""
+    changed = np.ones(len(values), dtype=bool)
+    changed[1:] = values[1:] != values[:-1]
+    return np.flatnonzero(changed)
+
+
+def runs(values: Ints) -> Iterator[tuple[int, slice]]:
+    """Each run of equal values, as the value and its slice."""
+    bounds = [*run_starts(values).tolist(), len(values)]
+    for first, stop in pairwise(bounds):
+        yield int(values[first]), slice(first, stop)
+
+
+def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each distinct key with its row numbers, in order."""
+    order = np.argsort(keys, kind="stable")
+    for key, part in runs(keys[order]):
+        yield key, order[part]
+
+
+def take(values: Ints, rows: Ints, missing: int = NONE) -> Ints:
+    """`values[rows]`, with `missing` where a row is NONE."""
+    return np.append(values, missing)[rows]
+
+
+def flag(mask: Mask, rows: Ints) -> Mask:
+    """`mask[rows]`, false where a row is NONE."""
+    return np.append(mask, False)[rows]
+
+
+def sum_by(keys: Ints, values: Ints, size: int) -> Ints:
+    """Exact integer sums of `values` for the keys 0 to size - 1. Rows with the key NONE are left out."""
+    sums = np.zeros(size + 1, dtype=np.int64)
+    np.add.at(sums, keys, values.astype(np.int64, copy=False))
+    return sums[:size]
+
+
+def find(keys: Ints, wanted: Ints) -> Ints:
+    """For each wanted value, the first row of `keys` that holds it, or NONE."""
+    if not len(keys):
+        return np.full(len(wanted), NONE)
+    order = np.argsort(keys, kind="stable")
+    rows = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
+    return np.where(keys[rows] == wanted, rows, NONE)
+
+
+def map_names(names: Sequence[str], codes: Ints, function: Callable[[str], int]) -> Ints:
+    """`function` of each row's name, called once for each name in use."""
+    used = np.flatnonzero(np.bincount(codes, minlength=len(names)))
+    table = np.zeros(len(names), dtype=np.int64)
+    table[used] = [function(names[code]) for code in used.tolist()]
+    return table[codes]
+
+
+def match_names(names: Sequence[str], codes: Ints, test: Callable[[str], object]) -> Mask:
+    """Which rows have a name that passes `test`."""
+    return map_names(names, codes, lambda name: bool(test(name))).astype(bool)
+
+
+def median(values: Ints | Floats) -> float:
+    """The median of at least one value. `np.median` imports `numpy.ma` on first use."""
+    ordered = np.sort(values)
+    return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2

@@ -1,0 +1,139 @@
+"""The tables of a trace as NumPy columns. Times are integer nanoseconds from the trace's origin."""
+
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from torchwhy.trace import nesting
+from torchwhy.trace.arrays import NONE, Ints, Mask, take
+from torchwhy.trace.intervals import Intervals
+from torchwhy.trace.kinds import Kind, Role
+
+
+class Spans(msgspec.Struct, dict=True, eq=False):
+    """Named spans on host threads, in `nesting_order`."""
+
+    names: list[str]
+    name: Ints
+    thread: Ints
+    start: Ints
+    end: Ints
+
+    @classmethod
+    def ordered(cls, names: list[str], name: Ints, thread: Ints, start: Ints, end: Ints) -> "Spans":
+        order = nesting.nesting_order(thread, start, end)
+        return Spans(names, name[order], thread[order], start[order], end[order])
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    @cached_property
+    def duration(self) -> Ints:
+        return self.end - self.start
+
+    @cached_property
+    def parent(self) -> Ints:
+        return nesting.find_parents(self.thread, self.start, self.end)
+
+    def subset(self, rows: Ints | Mask) -> "Spans":
+        return Spans(self.names, self.name[rows], self.thread[rows], self.start[rows], self.end[rows])
+
+    def enclosing(self, thread: Ints, time: Ints) -> Ints:
+        """The innermost span that is open on each thread at each time, or NONE."""
+        return nesting.enclosing(self.thread, self.start, self.end, self.parent, thread, time)
+
+    def union(self, rows: Ints | Mask) -> Intervals:
+        return Intervals.union(self.start[rows], self.end[rows])
+
+
+class HostEvents(Spans):
+    """Labels, operators and runtime calls. Python frames cross these, so they are spans of their own."""
+
+    kind: Ints
+    role: Ints
+    finished: Mask  # false: still open when recording stopped, so its end is not real
+    sequence: Ints  # autograd's number for the node that it made or ran, or NONE
+    forward_thread: Ints  # autograd's own id of the thread that made that node; 0 in the forward pass
+    texts: list[bytes]  # JSON that is decoded only on demand; the next two columns point into it
+    dims: Ints
+    dtypes: Ints
+
+    @cached_property
+    def parent(self) -> Ints:
+        """As in PyTorch's own tree, an unfinished event is neither a parent nor a child."""
+        if self.finished.all():
+            return nesting.find_parents(self.thread, self.start, self.end)
+        rows = np.flatnonzero(self.finished)
+        parent = np.full(len(self), NONE)
+        parent[rows] = take(rows, self.subset(rows).parent)
+        return parent
+
+    def having(self, *roles: Role) -> Mask:
+        """The finished events with one of these roles."""
+        wanted = np.zeros(len(Role), dtype=bool)
+        wanted[list(roles)] = True
+        return wanted[self.role] & self.finished
+
+    @cached_property
+    def is_operator(self) -> Mask:
+        return np.asarray((self.kind == Kind.OPERATOR) & self.finished)
+
+    @cached_property
+    def is_call(self) -> Mask:
+        return np.asarray(self.kind == Kind.CALL)
+
+    @cached_property
+    def is_user_label(self) -> Mask:
+        return np.asarray((self.kind == Kind.LABEL) & self.having(Role.PLAIN))
+
+
+class DeviceWork(msgspec.Struct, dict=True, eq=False):
+    """Kernels, copies and fills, in order of their start."""
+
+    names: list[str]
+    name: Ints
+    work: Ints
+    device: Ints
+    stream: Ints
+    start: Ints
+    end: Ints
+    size: Ints  # bytes moved, or NONE
+    launch: Ints  # the host event that launched it, or NONE; all kernels of a graph share one
+    queued: Ints  # when the host had handed it over; before time began if that is not on record
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    @cached_property
+    def duration(self) -> Ints:
+        return self.end - self.start
+
+    def union(self, rows: Ints | Mask) -> Intervals:
+        return Intervals.union(self.start[rows], self.end[rows])
+
+
+class MemoryEvents(msgspec.Struct, eq=False):
+    """Allocations and frees, in time order. Older traces leave address and totals at NONE."""
+
+    thread: Ints
+    time: Ints
+    size: Ints  # negative for a free
+    address: Ints
+    allocated: Ints
+    reserved: Ints
+    device: Ints  # NONE for the host's memory
+
+
+class Steps(msgspec.Struct, eq=False):
+    """The host spans of the steps, in order."""
+
+    source: str  # "marked", "recorded", "optimizer", "repetition" or "window"
+    number: Ints
+    start: Ints
+    end: Ints
+    finished: Mask
+    window: Ints  # the stretch of recording that each step belongs to
+
+    def __len__(self) -> int:
+        return len(self.start)

@@ -1,0 +1,58 @@
+"""Sets of moments, held as sorted intervals that do not touch."""
+
+import msgspec
+import numpy as np
+
+from torchwhy.trace.arrays import NONE, Ints, Mask, take
+
+
+class Intervals(msgspec.Struct, frozen=True):
+    start: Ints
+    end: Ints
+
+    @classmethod
+    def none(cls) -> "Intervals":
+        return cls(np.empty(0, np.int64), np.empty(0, np.int64))
+
+    @classmethod
+    def union(cls, start: Ints, end: Ints) -> "Intervals":
+        order = np.argsort(start, kind="stable")
+        start, reach = start[order], np.maximum.accumulate(end[order])
+        apart = np.flatnonzero(start[1:] > reach[:-1])
+        return cls(np.append(start[:1], start[apart + 1]), np.append(reach[apart], reach[-1:]))
+
+    @property
+    def total(self) -> int:
+        return int((self.end - self.start).sum())
+
+    @property
+    def edges(self) -> Ints:
+        return np.concatenate([self.start, self.end])
+
+    def index_at(self, times: Ints) -> Ints:
+        """The interval that holds each time, or NONE."""
+        latest = np.searchsorted(self.start, times, side="right") - 1
+        return np.where(times < take(self.end, latest, np.iinfo(np.int64).min), latest, NONE)
+
+    def covers(self, times: Ints) -> Mask:
+        return np.asarray(self.index_at(times) != NONE)
+
+    def gaps(self, start: int, end: int) -> "Intervals":
+        """What these intervals leave free of the span from `start` to `end`."""
+        first = np.maximum(np.append(start, self.end), start)
+        last = np.minimum(np.append(self.start, end), end)
+        return Intervals(first, last).at_least(1)
+
+    def at_least(self, length: int) -> "Intervals":
+        keep = self.end - self.start >= length
+        return Intervals(self.start[keep], self.end[keep])
+
+    def overlap(self, start: Ints, end: Ints) -> Ints:
+        """How much of each given span is covered."""
+        return self._covered_before(end) - self._covered_before(start)
+
+    def _covered_before(self, times: Ints) -> Ints:
+        begun = np.searchsorted(self.start, times, side="right")
+        whole = np.append(0, np.cumsum(self.end - self.start))[begun]
+        still_to_come = np.where(begun > 0, np.maximum(take(self.end, begun - 1, 0) - times, 0), 0)
+        return np.asarray(whole - still_to_come)

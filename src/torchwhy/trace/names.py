@@ -1,0 +1,89 @@
+"""What event names mean. The one place for this knowledge: add new names here."""
+
+import re
+
+from torchwhy.trace.kinds import Role, Work
+
+STEP_PREFIX = "ProfilerStep#"
+MODULE_PREFIX = "nn.Module: "
+
+
+def _alternatives(patterns: dict[Role, str]) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?P<{role.name}>{pattern})" for role, pattern in patterns.items()))
+
+
+_FRAMEWORK = _alternatives(
+    {
+        Role.STEP: r"ProfilerStep#\d{1,18}$",
+        Role.INPUT: r"(?:enumerate|iter)\(Data(?:Loader|Pipe)\)|\[pl\]\[profile\].*_(?:dataloader_)?next$"
+        r"|(?i:data[_ ]?load(?:er|ing)?|(?:get|next|load|fetch)[_ ]?batch|load[_ ]?data)$",
+        Role.OPTIMIZER: r"Optimizer\.step#",
+        Role.ZERO_GRAD: r"Optimizer\.zero_grad#",
+        Role.BACKWARD: r"autograd::engine::evaluate_function|torch::autograd::|\w+Backward\d*$",
+        Role.COMPILING: r"(?:dynamo|entire_frame_compile|backend_compile)$|.*\(dynamo_timed\)$",
+        Role.COMPILED_REGION: r"Torch-Compiled Region",
+        Role.COMPILED_GRAPH: r"## Call CompiledFxGraph|CompiledFunction$",
+        Role.COMPILED_WRAPPER: r"TorchDynamo Cache Lookup|Pregraph bytecode|AOTDispatcher Runtime Wrapper",
+        Role.COLLECTIVE: r"(?:nccl|gloo|xccl|hccl|mpi|ucc):|c10d::|_c10d_functional::|record_param_comms$",
+    }
+)
+
+_RUNTIME = _alternatives(
+    {
+        Role.GRAPH_LAUNCH: r".*GraphLaunch",
+        Role.LAUNCH: r".*(?:Launch(?:Cooperative)?Kernel|KernelLaunch)|runFunction",
+        Role.SYNC: r".*[sS]ynchronize|ur(?:QueueFinish|EventWait)",
+        Role.COPY: r".*[mM]emcpy",
+        Role.ALLOCATION: r"(?:cuda|hip)(?:Host)?(?:Malloc|Alloc|Free)|urUSM\w*(?:Alloc|Free)"
+        r"|cuMem(?:Alloc|Free|Create|Map|Unmap|Release|SetAccess)",
+        Role.LOADING: r".*(?:ModuleLoad|LibraryLoad|GraphInstantiate|Function Loading|Module Loading)"
+        r"|Driver Compiler|JIT Cache",
+        Role.CAPTURE_BEGIN: r".*BeginCapture",
+        Role.CAPTURE_END: r".*EndCapture",
+        Role.PROFILER: r"(?:Activity Buffer Request|Buffer Flush|Instrumentation|Resource)$",
+    }
+)
+
+# Set on every call of a CUDA graph, although it is named like a phase of compiling.
+_TIMED_BUT_STEADY = re.compile(r"CUDAGraphNode\.(?!record)|CachingAutotuner\.run|.*\.replay ")
+
+_COLLECTIVE_KERNEL = re.compile(
+    r"[nr]ccl(?:Dev|Sym)?Kernel|mscclKernel|^hcom_|oneccl|multimem_all_|(?:one|two)_shot_all_reduce"
+    r"|cross_device_reduce|(?:dpsk::ep|deep_ep)::"
+)
+_ON_DEVICE_COPY = re.compile(r"DtoD|D2D|[AD]to[AD]|\(Device -> Device\)")
+
+# Operators that exist only when the tensors are on an accelerator.
+ACCELERATOR_OPERATOR = re.compile(
+    r"aten::_?(?:cudnn_|miopen_|mps_|record_stream|flash_attention_|efficient_attention_|scaled_mm$)"
+    r"|aten::_scaled_dot_product_(?:flash|efficient|cudnn)_attention(?:_backward)?$"
+    r"|aten::\w+_for_mps$|triton_(?:poi|red|per|tem)_|nccl:"
+)
+# Operators that exist only when the tensors are on the CPU.
+CPU_OPERATOR = re.compile(r"aten::(?:mkldnn_|_slow_conv|thnn_conv|\w+_for_cpu)")
+# The operators that make up a model, as opposed to those that set one up.
+MODEL_OPERATOR = re.compile(
+    r"aten::(?:embedding|linear|conv\w*|matmul|b?mm|addmm|\w+_norm|scaled_dot_product_attention|lstm|gru)$"
+)
+
+
+def framework_role(name: str) -> Role:
+    """The role of an operator or a label."""
+    match = None if name.startswith("aten::") else _FRAMEWORK.match(name)
+    role = Role[match.lastgroup] if match and match.lastgroup else Role.PLAIN
+    return Role.COMPILED_WRAPPER if role is Role.COMPILING and _TIMED_BUT_STEADY.match(name) else role
+
+
+def runtime_role(name: str) -> Role:
+    """The role of a runtime call, or of an event of the tracing library."""
+    match = _RUNTIME.match(name)
+    return Role[match.lastgroup] if match and match.lastgroup else Role.PLAIN
+
+
+def refine_work(work: Work, name: str) -> Work:
+    """Tell collectives from other kernels, and copies that stay on the device from transfers."""
+    if work is Work.KERNEL and _COLLECTIVE_KERNEL.search(name):
+        return Work.COLLECTIVE
+    if work is Work.TRANSFER and _ON_DEVICE_COPY.search(name):
+        return Work.COPY
+    return work

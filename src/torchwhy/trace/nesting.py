@@ -1,0 +1,103 @@
+"""Which event lies inside which, for whole columns at once."""
+
+import numpy as np
+
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, run_starts, take
+
+
+def nesting_order(thread: Ints, start: Ints, end: Ints) -> Ints:
+    """The order that puts rows by thread, then start, then longest first. Full ties keep their order."""
+    order = np.argsort(start, kind="stable")
+    narrow = np.int16 if thread.max(initial=0) < 2**15 else np.int64  # 16 bits get a radix sort
+    order = order[np.argsort(thread[order].astype(narrow), kind="stable")]
+    same = (np.diff(start[order]) == 0) & (np.diff(thread[order]) == 0)
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same)) if same.any() else order[:0]
+    rows = order[tied]
+    order[tied] = rows[np.lexsort((-end[rows], start[rows], thread[rows]))]
+    return order
+
+
+def find_parents(thread: Ints, start: Ints, end: Ints) -> Ints:
+    """Each row's parent: the nearest earlier row of its thread that contains it. Needs `nesting_order`.
+
+    This is the tree that PyTorch builds with a stack. Here each row instead guesses its neighbour and,
+    while the guess is too short, takes over that row's own guess, which doubles the stride every round.
+    """
+    parent = np.arange(-1, len(start) - 1)
+    parent[run_starts(thread)] = NONE
+    reach = np.append(end, FOREVER)
+    needed = np.maximum(end, start + 1)
+    rows = np.flatnonzero(reach[parent] < needed)
+    while len(rows):
+        guess = parent[parent[rows]]
+        parent[rows] = guess
+        rows = rows[reach[guess] < needed[rows]]
+    return parent
+
+
+def nearest(parent: Ints, wanted: Mask) -> Ints:
+    """For each row, the closest wanted row among itself and its ancestors, or NONE."""
+    found = np.where(wanted, np.arange(len(parent)), parent)
+    settled = np.append(wanted, True)
+    rows = np.flatnonzero(~settled[found])
+    while len(rows):
+        found[rows] = found[found[rows]]
+        rows = rows[~settled[found[rows]]]
+    return found
+
+
+def outermost(parent: Ints, wanted: Mask) -> Mask:
+    """The wanted rows that lie inside no other wanted row."""
+    return np.asarray(wanted & (take(nearest(parent, wanted), parent) == NONE))
+
+
+def subtree_sums(parent: Ints, values: Ints) -> Ints:
+    """Each row's value plus those of all its descendants."""
+    sums = values.astype(np.int64)
+    rows = np.flatnonzero(parent != NONE)
+    ancestor = parent.copy()
+    # After round k a row holds the descendants less than 2**k levels down.
+    while len(rows):
+        np.add.at(sums, ancestor[rows], sums[rows])
+        ancestor[rows] = ancestor[ancestor[rows]]
+        rows = rows[ancestor[rows] != NONE]
+    return sums
+
+
+def enclosing(thread: Ints, start: Ints, end: Ints, parent: Ints, at_thread: Ints, at_time: Ints) -> Ints:
+    """The innermost row that is open on each given thread at each given time, or NONE."""
+    found = np.full(len(at_time), NONE)
+    for key, asked in groups(at_thread):
+        first, stop = np.searchsorted(thread, [key, key + 1])
+        latest = np.searchsorted(start[first:stop], at_time[asked], side="right") - 1
+        found[asked] = np.where(latest < 0, NONE, latest + first)
+    reach = np.append(end, FOREVER)
+    closed = np.flatnonzero(reach[found] <= at_time)
+    while len(closed):
+        found[closed] = parent[found[closed]]
+        closed = closed[reach[found[closed]] <= at_time[closed]]
+    return found
+
+
+def has_child(parent: Ints, child: Mask) -> Mask:
+    """The rows that are the parent of at least one of the given rows."""
+    result = np.zeros(len(parent) + 1, dtype=bool)
+    result[parent[child]] = True
+    return result[:-1]
+
+
+def inside(parent: Ints, outer: Mask) -> Mask:
+    """The rows that are, or lie inside, one of the given rows."""
+    return flag(outer, nearest(parent, outer))
+
+
+def depths(parent: Ints) -> Ints:
+    """How many ancestors each row has."""
+    depth: Ints = (parent != NONE).astype(np.int64)
+    ancestor = parent.copy()
+    rows = np.flatnonzero(parent != NONE)
+    while len(rows):
+        depth[rows] += depth[ancestor[rows]]
+        ancestor[rows] = ancestor[ancestor[rows]]
+        rows = rows[ancestor[rows] != NONE]
+    return depth

@@ -1,0 +1,29 @@
+"""Figures and foreign text in words, the same in every message and table."""
+
+import re
+
+# Terminal escapes, line breaks and the marks that reorder text.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def duration(ms: float) -> str:
+    """Three significant digits, in the unit that reads best."""
+    value, unit = (ms / 1000, "s") if ms >= 999.5 else (ms, "ms") if ms >= 0.9995 else (ms * 1000, "µs")
+    return f"{value:.{0 if value >= 99.95 or value == 0 else 1 if value >= 9.995 else 2}f} {unit}"
+
+
+def percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 0.99999 else f"{share:.0%}"
+
+
+def listed(items: list[int] | list[str], most: int = 8) -> str:
+    shown = ", ".join(str(item) for item in items[:most])
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
