@@ -3,11 +3,14 @@
 from importlib import import_module
 
 __version__ = "0.1.0"
-__all__ = ["Explanation", "Table", "TorchwhyError", "Trace", "explain", "load", "table"]
+__all__ = ["Explanation", "Table", "TorchwhyError", "Trace", "explain", "handler", "label", "load", "profile", "table"]
 
 TYPE_CHECKING = False  # typing itself is slow to import
 if TYPE_CHECKING:
+    from torchwhy.api.cycles import handler
+    from torchwhy.api.labels import label
     from torchwhy.api.reading import explain, load, table
+    from torchwhy.api.recording import profile
     from torchwhy.api.shown import Explanation, Table
     from torchwhy.errors import TorchwhyError
     from torchwhy.trace.public import Trace
@@ -18,7 +21,11 @@ _HOMES = {
     "TorchwhyError": "errors",
     "Trace": "trace.public",
     "explain": "api.reading",
+    "handler": "api.cycles",
+    "label": "api.labels",
     "load": "api.reading",
+    "load_ipython_extension": "api.magic",
+    "profile": "api.recording",
     "table": "api.reading",
 }
 
@@ -26,7 +33,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'torchwhy' has no attribute {name!r}")
-    return getattr(import_module(f"torchwhy.{_HOMES[name]}"), name)
+    globals()[name] = getattr(import_module(f"torchwhy.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

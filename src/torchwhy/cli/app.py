@@ -6,6 +6,7 @@ import typer
 
 import torchwhy
 from torchwhy.cli.explain import explain
+from torchwhy.cli.run import SETTINGS, run
 from torchwhy.cli.table import table
 
 app = typer.Typer(
@@ -13,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command(context_settings=SETTINGS, no_args_is_help=True)(run)
 app.command()(explain)
 app.command()(table)
 

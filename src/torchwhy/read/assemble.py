@@ -47,6 +47,8 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
 
     host_table, device_table = own_rows(host_table), select(device_table, in_rank[device_table["track"]])
     origin = int(min(table["start"].min(initial=FOREVER) for table in (host_table, device_table)))
+    if keep is not None:
+        origin = int(keep.start[0]) - gathered.base_ns
     if not (host_table["kind"] != Kind.TOOL).any() and not len(device_table["start"]):
         raise _no_events(files[0], gathered)
 
@@ -65,7 +67,8 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
         queued = take(host.end, launch, -FOREVER)
     device_table |= {"launch": launch, "queued": queued}
     if keep is not None:
-        device_table = select(device_table, launch != NONE)
+        begins = device_table["start"] + origin + gathered.base_ns
+        device_table = select(device_table, (launch != NONE) | keep.covers(begins))
     stack = host_table["stack"]
 
     def read_frames() -> Spans:

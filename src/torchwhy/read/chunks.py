@@ -1,8 +1,11 @@
 """Cuts a trace's event array into runs of whole events, without parsing it."""
 
+import gzip
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
 from typing import cast
@@ -17,7 +20,8 @@ CHUNK_BYTES = 1 << 20
 MAX_EVENT_BYTES = 64 << 20  # also the limit for what stands before and after the events
 
 _SEAM_SEARCH_BYTES = 4096
-_MAX_ARRAY_END_TRIES = 100
+_MAX_TRIES = 100
+_MAX_INNER_SEAMS = 8
 _BARE_ARRAY = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[(?=\s*(?:\{|\]|$))")
 _EVENTS_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _ARRAY_END = re.compile(rb'(?:\}|^)\s*(?:,\s*)?\](?=\s*(?:,\s*(?:"|$)|\}|$))')
@@ -31,6 +35,7 @@ class EventArray:
     def __init__(self, path: Path, stream: BufferedIOBase) -> None:
         self._path = path
         self._stream = stream
+        self._offset = 0
         self.damaged = False  # the compressed data ends early, or is corrupt
         self.closed = False  # the array's closing bracket was seen
         self.tail = b""
@@ -40,10 +45,10 @@ class EventArray:
         """Runs of comma-separated events."""
         carry, block = b"", self._first or self._read(CHUNK_BYTES)
         while block:
-            if seam := _last_seam(block, max(0, len(block) - _SEAM_SEARCH_BYTES)):
+            if seam := _last_seam(block):
                 yield [carry, memoryview(block)[: seam.start() + 1]]
                 carry = block[seam.end() :]
-            elif seam := _last_seam(carry := carry + block, 0):
+            elif seam := _last_seam(carry := carry + block):
                 yield [carry[: seam.start() + 1]]
                 carry = carry[seam.end() :]
             elif len(carry) > MAX_EVENT_BYTES:
@@ -74,12 +79,13 @@ class EventArray:
         seam = next(seams, None)
         for tries, end in enumerate(_ARRAY_END.finditer(rest)):
             while seam and seam.end() <= end.start():
-                starts, seam = [0, seam.end()], next(seams, None)
+                starts.append(seam.end())
+                seam = next(seams, None)
             stop = end.start() + end[0].startswith(b"}")
-            if stop == 0 or any(is_event(rest[start:stop]) for start in starts):
+            if stop == 0 or is_event(rest[:stop]) or _ends_an_event(rest, starts, stop):
                 self.closed, self.tail = True, rest[end.end() :]
                 return rest[:stop]
-            if tries > _MAX_ARRAY_END_TRIES:
+            if tries > _MAX_TRIES:
                 break
         rest = rest.rstrip(b", \t\r\n\0")
         if is_event(rest):
@@ -94,10 +100,13 @@ class EventArray:
             while size > 0 and not self.damaged and (part := self._stream.read1(size)):
                 parts.append(part)
                 size -= len(part)
+                self._offset += len(part)
         except Exception as error:  # each codec has error types of its own
             if isinstance(error, MemoryError) or getattr(error, "errno", None):
                 raise
             self.damaged = True
+            if isinstance(error, EOFError):
+                parts.append(_rest_of_cut_gzip(self._path, self._offset))
         return b"".join(parts)
 
 
@@ -115,13 +124,30 @@ def open_events(path: Path) -> Iterator[EventArray]:
         raise TorchwhyError(f"Cannot read {path}: {error.strerror or error}.") from error
 
 
-def _last_seam(text: bytes, start: int) -> re.Match[bytes] | None:
-    """The last seam from `start` on that follows a whole event, and so cannot lie inside one."""
+def _last_seam(text: bytes) -> re.Match[bytes] | None:
+    """The last seam that follows a whole event, and so cannot lie inside one."""
+    reach = _SEAM_SEARCH_BYTES
     while True:
-        seams = list(SEAM.finditer(text, start))
-        for before, seam in zip(seams[-2::-1], seams[:0:-1], strict=True):
-            if is_event(text[before.end() : seam.start() + 1]):
-                return seam
-        if start == 0:
+        seams = deque(SEAM.finditer(text, max(0, len(text) - reach)), maxlen=_MAX_TRIES)
+        starts = [seam.end() for seam in seams]
+        for position in range(len(seams) - 1, 0, -1):
+            if _ends_an_event(text, starts[:position], seams[position].start() + 1):
+                return seams[position]
+        if reach >= len(text) or len(seams) == _MAX_TRIES:
             return None
-        start = max(0, len(text) - 16 * (len(text) - start))
+        reach *= 16
+
+
+def _ends_an_event(text: bytes, starts: Sequence[int], stop: int) -> bool:
+    return any(is_event(text[start:stop]) for start in reversed(starts[-_MAX_INNER_SEAMS:]))
+
+
+def _rest_of_cut_gzip(path: Path, offset: int) -> bytes:
+    """The fast decompressor discards the block in which the data ends. The standard one hands it over."""
+    parts: list[bytes] = []
+    if path.is_file():
+        with suppress(EOFError, OSError, zlib.error), gzip.open(path) as stream:
+            stream.seek(offset)
+            while part := stream.read1(CHUNK_BYTES):
+                parts.append(part)
+    return b"".join(parts)

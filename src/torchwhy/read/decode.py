@@ -64,7 +64,8 @@ def decode_file(path: Path, meanwhile: Callable[[], object] = lambda: None) -> D
 
 
 def _helper_count(path: Path) -> int:
-    if sys.platform != "linux" or threading.active_count() > 1 or not os.path.isfile(path):
+    # A process that has threads, or that may be the job itself, is never forked.
+    if sys.platform != "linux" or threading.active_count() > 1 or "torch" in sys.modules or not path.is_file():
         return 0
     size = path.stat().st_size * (1 if path.suffix == ".json" else TYPICAL_COMPRESSION)
     return min(len(os.sched_getaffinity(0)), MAX_PROCESSES, size // BYTES_PER_PROCESS + 1) - 1

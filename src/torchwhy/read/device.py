@@ -50,7 +50,8 @@ def link_by_correlation(device: Table, host: Table, calls: Ints) -> Ints:
     """The launch of each piece of work, among the given rows of the host table."""
     # Older ROCm has no correlation at all. Elsewhere the external id can be false, and is never used.
     key = "correlation" if (device["correlation"] > 0).any() else "external"
-    return np.where(device[key] > 0, take(calls, find(host[key][calls], device[key])), NONE)
+    wanted, offered = (table[key] + (table["file"].astype(np.int64) << 48) for table in (device, host))
+    return np.where(device[key] > 0, take(calls, find(offered[calls], wanted)), NONE)
 
 
 def link_by_flow(device: Table, host: HostEvents, from_operators: Table, from_driver: Table) -> tuple[Ints, Ints]:

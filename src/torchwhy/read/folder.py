@@ -14,7 +14,6 @@ from torchwhy.read.ranks import choose_rank, rank_in_name
 from torchwhy.trace.kinds import Note
 from torchwhy.wording import counted, listed
 
-RUN_FILE = "run.json"
 MAX_DEPTH = 4
 
 _TRACE_NAME = re.compile(r"\.json(?:\.(?:gz|zst|xz|bz2|tmp))?$|\.trace(?:\.gz)?$", re.IGNORECASE)
@@ -60,10 +59,6 @@ def choose_traces(folder: Path, rank: int | None) -> Choice:
     names = listed([path.name for path in refused], 3)
     notes = [Note("files-skipped", f"Skipped files that are not traces: {names}.")] if refused else []
     return Choice(newest, siblings, len(older), rank, ranks, notes)
-
-
-def run_folder_of(trace: Path) -> Path | None:
-    return trace.parent if (trace.parent / RUN_FILE).is_file() else None
 
 
 def _series(path: Path) -> tuple[Path, str]:

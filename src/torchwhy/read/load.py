@@ -1,5 +1,6 @@
 """The reader's front door: any path to the events of one process."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -13,16 +14,29 @@ from torchwhy.wording import counted
 if TYPE_CHECKING:
     from torchwhy.trace.events import Events
 
+RUN_FILE = "run.json"
+
 # The imports below are late because NumPy takes as long to load as 20 MB take to decode.
 
 
 def load_events(path: Path, rank: int | None = None, meanwhile: Callable[[], object] = lambda: None) -> "Events":
     """`meanwhile` is for the caller's own slow imports, which run while other cores decode."""
-    if path.is_dir():
+    if (events := _load_run(path if path.name == RUN_FILE else path / RUN_FILE, rank)) is not None:
+        return events
+    if os.path.isdir(path):
         return _load_folder(path, rank, meanwhile)
-    if not path.exists():
+    if not os.path.exists(path):
         raise TorchwhyError(f"{path} does not exist. Pass a trace file, or a folder that holds one.")
     return _assemble([_decode(path, meanwhile)], rank)
+
+
+def _load_run(manifest: Path, rank: int | None) -> "Events | None":
+    if not os.path.isfile(manifest):
+        return None
+    from torchwhy.read.manifest import is_manifest
+    from torchwhy.read.run_folder import load_run
+
+    return load_run(manifest, rank) if is_manifest(manifest) else None
 
 
 def _decode(path: Path, meanwhile: Callable[[], object]) -> DecodedFile:
@@ -44,6 +58,11 @@ def _load_folder(folder: Path, rank: int | None, meanwhile: Callable[[], object]
     from torchwhy.read.folder import choose_traces
 
     choice = choose_traces(folder, rank)
+    if (events := _load_run(choice.newest.with_name(RUN_FILE), rank)) is not None:
+        events.health.append(
+            Note("several-recordings", f"This is the folder's newest run, {choice.newest.parent.name}.")
+        )
+        return events
     files = [_decode(choice.newest, meanwhile)]
     for sibling in choice.siblings:
         with suppress(TorchwhyError):  # it is then counted among the traces left out

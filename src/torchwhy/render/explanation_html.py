@@ -22,7 +22,8 @@ def explanation_html(explanation: Explanation) -> str:
     )
     notes = "".join(f"<li>{_text(note.message)}</li>" for note in explanation.health)
     return (
-        f"<div><p><strong>{_text(explanation.summary)}</strong><br>{_text(words.step_sentence(explanation))}</p>"
+        f"<div><p><strong>{_text(explanation.summary)}</strong><br>{_text(words.step_sentence(explanation))}"
+        f"<br>{words.distortion_sentence(explanation)}</p>"
         f'<table>{rows}</table><ul style="opacity:.7">{notes}</ul></div>'
     )
 

@@ -24,8 +24,9 @@ _FIGURES_WIDTH = 15
 
 def explanation_text(explanation: Explanation, style: Style) -> str:
     headline = [style.paint(line, "bold") for line in style.wrap(explanation.summary)]
+    distortion = [style.paint(line, "dim") for line in style.wrap(words.distortion_sentence(explanation))]
     sections = [
-        headline + style.wrap(words.step_sentence(explanation)),
+        headline + style.wrap(words.step_sentence(explanation)) + distortion,
         _ledger(explanation, style),
         _phases(explanation, style),
         _regions(explanation, style),

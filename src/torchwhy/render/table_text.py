@@ -93,6 +93,8 @@ def _footer(table: Table, side: str, shown: int, columns: dict[str, int]) -> lis
     ]
     if "self_cpu_us" in columns or "device_total_us" in columns:
         lines.append("Self time leaves out the calls made inside a row; total includes them.")
+    if table.by in ("module", "function", "line"):
+        lines.append(f"Backward work counts for the {table.by} that ran its forward operator.")
     if f"max_{side}_us" in columns:
         lines.append(f"Median and worst are the total {'CPU' if side == 'cpu' else 'GPU'} time of one call.")
     return lines

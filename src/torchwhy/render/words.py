@@ -36,12 +36,20 @@ def step_sentence(explanation: Explanation) -> str:
     if explanation.step_basis == "window":
         return f"{time} recorded {place}, with no steps to tell apart"
     steps = counted(spread.count, "step")
-    if spread.count > 1:
+    if spread.count > 1 and spread.median_ms and spread.min_ms is not None and spread.max_ms:
         low, high = duration(spread.min_ms), duration(spread.max_ms)
         span = f"{low.split()[0]}-{high}" if low.split()[1] == high.split()[1] else f"{low} to {high}"
         steps += f": {span}, median {duration(spread.median_ms)}"
     how = "unprofiled" if explanation.step_basis == "unprofiled" else "profiled"
     return f"{time} per step {how} ({steps}) {place}"
+
+
+def distortion_sentence(explanation: Explanation) -> str:
+    ratio = explanation.profiled_step_ms / explanation.step_ms if explanation.step_basis == "unprofiled" else 0
+    if ratio < 1.02:
+        return ""
+    profiled = duration(explanation.profiled_step_ms)
+    return f"Profiled steps took {profiled} ({ratio:.2f} times as long); the difference is left out."
 
 
 def region_remark(explanation: Explanation, region: Region) -> str:

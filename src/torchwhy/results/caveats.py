@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from torchwhy.analysis.account import Account
+from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.evidence import may_have_used_device
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
@@ -37,7 +38,7 @@ def caveats(events: Events, account: Account, scope: Scope) -> Iterator[Note]:
             "one-device",
             f"This is device {account.device}, the busiest of {listed(devices)}; --device chooses another.",
         )
-    if account.device is None and not account.unseen_device and may_have_used_device(events):
+    if account.device is None and not account.unseen_device and not events.run and may_have_used_device(events):
         yield Note(
             "no-device-work",
             "The machine has a GPU, but the trace has no work on it, so this is read as a CPU job. "
@@ -47,6 +48,15 @@ def caveats(events: Events, account: Account, scope: Scope) -> Iterator[Note]:
         yield Note(
             "stacks-recorded",
             "Recorded with with_stack=True, which slows Python: overhead and host are larger here than unprofiled.",
+        )
+
+
+def baseline_notes(fit: Fit, step_ms: float) -> Iterator[Note]:
+    if (extra_ms := fit.unexplained_ns / 1e6) > 0.05 * step_ms:
+        yield Note(
+            "windows-differ",
+            f"The unprofiled steps took {duration(extra_ms)} more than the profiled ones explain. "
+            "The machine was busier then, or a rare slow step was not profiled: try --active with more steps.",
         )
 
 

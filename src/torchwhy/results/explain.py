@@ -1,71 +1,96 @@
 """Puts an explanation together from the account of a trace."""
 
-from typing import Any, cast
+from typing import Any, SupportsFloat, cast
 
 import numpy as np
 
 from torchwhy.analysis.account import Account, account_for
 from torchwhy.analysis.causes import Cause, Phase
+from torchwhy.analysis.distortion import Fit, fit_to_baseline
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
 from torchwhy.results import explanation as answer
-from torchwhy.results.caveats import caveats
+from torchwhy.results.caveats import baseline_notes, caveats
 from torchwhy.results.summary import judge
 from torchwhy.trace.arrays import Floats, median
 from torchwhy.trace.events import Events
+from torchwhy.trace.run import Run
 
 NS_PER_MS = 1e6
+MAX_HOST_LEAD = 0.05  # of the baseline; a host that ends further ahead of the device did not time its steps
 
 
 def explain_events(events: Events, scope: Scope) -> answer.Explanation:
     account = account_for(events, scope)
     count = int(account.counted.sum())
-    profiled = account.by_step[account.counted].sum(axis=0) / (count * NS_PER_MS)
-    ledger = profiled
+    profiled_ns = account.by_step[account.counted].sum(axis=0)
     step_ms = account.by_step.sum(axis=1) / NS_PER_MS
-    # Turns nanoseconds of each cause over the counted steps into milliseconds per step.
-    scale = np.full(len(Cause), 1 / (count * NS_PER_MS))
-    subject = _subject(events, account)
-    verdict, summary = judge(events, account, ledger)
-    steps = zip(
-        events.steps.number.tolist(),
-        step_ms.tolist(),
-        account.status.tolist(),
-        account.counted.tolist(),
-        strict=True,
-    )
+    basis: Any = "window" if events.steps.source == "window" else "profiled"
+    fit, spread = Fit(np.ones(len(Cause)), 0), _spread(step_ms[account.counted])
+    run = events.run
+    if run and run.baseline_ns and run.baseline_total_ns and scope.steps is None:
+        fit = fit_to_baseline(events, account, run.baseline_total_ns / len(run.baseline_ns))
+        basis, spread = "unprofiled", _baseline_spread(run, account)
+
+    scale = fit.factors / (count * NS_PER_MS)  # from a cause's nanoseconds in the counted steps to ms per step
+    ledger = profiled_ns * scale
+    ledger[Cause.UNATTRIBUTED] += fit.unexplained_ns / NS_PER_MS
+    phases = np.zeros(len(Phase))
+    if account.by_phase is not None:
+        phases += account.by_phase @ scale
+        phases[Phase.OTHER] += fit.unexplained_ns / NS_PER_MS
+    verdict, summary = judge(events, account, ledger, fit)
     totals = events.totals
     return answer.Explanation(
         verdict=verdict,
         summary=summary,
-        step_ms=float(ledger.sum()),
-        step_basis="window" if events.steps.source == "window" else "profiled",
-        profiled_step_ms=float(profiled.sum()),
-        spread=_spread(step_ms[account.counted]),
+        step_ms=_rounded(ledger.sum()),
+        step_basis=basis,
+        profiled_step_ms=_rounded(profiled_ns.sum() / (count * NS_PER_MS)),
+        spread=spread,
         ledger_ms=_keyed(Cause, ledger),
-        phases_ms={} if account.by_phase is None else _keyed(Phase, account.by_phase @ scale),
+        phases_ms=_keyed(Phase, phases),
         regions=[
-            answer.Region(r.name, r.calls / count, float(r.ns_by_cause @ scale), _keyed(Cause, r.ns_by_cause * scale))
+            answer.Region(r.name, r.calls / count, _rounded(r.ns_by_cause @ scale), by_cause)
             for r in account.regions
+            if (by_cause := _keyed(Cause, r.ns_by_cause * scale))
         ],
         findings=[],
-        subject=subject,
+        subject=_subject(events, account),
         device=answer.DeviceSummary(totals.events, totals.busy_ns / NS_PER_MS) if totals else None,
         ranks=answer.Ranks(len(events.ranks), None) if len(events.ranks) > 1 else None,
         step_source=cast(Any, events.steps.source),
-        steps=[
-            answer.Step(number, ms, cast(Any, Status(status).key), counted) for number, ms, status, counted in steps
-        ],
-        health=[*events.health, *caveats(events, account, scope)],
+        steps=_steps(events, account, step_ms),
+        health=[*events.health, *caveats(events, account, scope), *baseline_notes(fit, ledger.sum())],
     )
 
 
+def _rounded(ms: SupportsFloat) -> float:
+    return round(float(ms), 12)
+
+
 def _keyed(kind: type[Cause] | type[Phase], values: Floats) -> dict[Any, float]:
-    return {member.key: float(values[member]) for member in kind if values[member] > 0}
+    return {member.key: ms for member in kind if (ms := _rounded(values[member])) > 0}
+
+
+def _steps(events: Events, account: Account, step_ms: Floats) -> list[answer.Step]:
+    keys: list[Any] = [status.key for status in Status]
+    columns = (column.tolist() for column in (events.steps.number, step_ms, account.status, account.counted))
+    return [
+        answer.Step(number, ms, keys[status], counted) for number, ms, status, counted in zip(*columns, strict=True)
+    ]
 
 
 def _spread(step_ms: Floats) -> answer.Spread:
     return answer.Spread(len(step_ms), median(step_ms), float(step_ms.min()), float(step_ms.max()))
+
+
+def _baseline_spread(run: Run, account: Account) -> answer.Spread:
+    step_ms = np.array(run.baseline_ns) / NS_PER_MS
+    ran_ahead = sum(run.baseline_ns) < (1 - MAX_HOST_LEAD) * (run.baseline_total_ns or 0)
+    if account.device is not None and (ran_ahead or step_ms[0] < median(step_ms) / 2):
+        return answer.Spread(len(step_ms), None, None, None)
+    return _spread(step_ms)
 
 
 def _subject(events: Events, account: Account) -> answer.Subject:

@@ -42,12 +42,12 @@ class Step(msgspec.Struct, frozen=True):
 
 
 class Spread(msgspec.Struct, frozen=True):
-    """The steps behind `step_ms`."""
+    """The steps behind `step_ms`. Null where the host ran ahead of the device, so only their sum was timed."""
 
     count: int
-    median_ms: float
-    min_ms: float
-    max_ms: float
+    median_ms: float | None
+    min_ms: float | None
+    max_ms: float | None
 
 
 class Region(msgspec.Struct, frozen=True):

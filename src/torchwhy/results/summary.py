@@ -4,6 +4,7 @@ from typing import cast
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.steps import Status
 from torchwhy.analysis.verdict import MAJOR_SHARE, verdict_of
 from torchwhy.results.explanation import Verdict
@@ -28,9 +29,11 @@ _ON_CPU = _ON_DEVICE | {
 }
 
 
-def judge(events: Events, account: Account, ledger: Floats) -> tuple[Verdict, str]:
+def judge(events: Events, account: Account, ledger: Floats, fit: Fit) -> tuple[Verdict, str]:
     cause = verdict_of(ledger)
     reason = _missing_evidence(events, account)
+    if not reason and cause is None and fit.unexplained_ns:
+        reason = "the profiled steps were much faster than the unprofiled ones, so they do not show what slows the job."
     if reason or cause is None:
         return "unknown", f"No verdict: {reason or _unexplained(events, ledger)}"
     sentences = _ON_CPU if account.device is None else _ON_DEVICE

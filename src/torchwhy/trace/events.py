@@ -10,8 +10,9 @@ from torchwhy.trace import links, nesting, steps
 from torchwhy.trace.arrays import NONE, Ints, Mask, match_names, take
 from torchwhy.trace.columns import DeviceWork, HostEvents, MemoryEvents, Spans, Steps
 from torchwhy.trace.intervals import Intervals
-from torchwhy.trace.kinds import Kind, Note, Role
+from torchwhy.trace.kinds import Note, Role
 from torchwhy.trace.names import MODULE_PREFIX
+from torchwhy.trace.run import Run
 
 
 class DeviceTotals(msgspec.Struct, frozen=True):
@@ -36,8 +37,12 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     rank: int | None
     ranks: list[int]  # every rank in the input
     health: list[Note]
+    # Only a recorded run has the rest.
+    run: Run | None = None
     known_steps: Steps | None = None
-    collections: Intervals = msgspec.field(default_factory=Intervals.none)  # of garbage, where recorded
+    lines: Spans | None = None  # of the user's own code
+    logged_modules: Spans | None = None
+    collections: Intervals = msgspec.field(default_factory=Intervals.none)  # of garbage
 
     @cached_property
     def frames(self) -> Spans:
@@ -46,15 +51,12 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     @cached_property
     def modules(self) -> Spans:
         """The calls of `nn.Module`s."""
+        if self.logged_modules is not None:
+            return self.logged_modules
         frames = self.frames
         modules = frames.subset(match_names(frames.names, frames.name, lambda n: n.startswith(MODULE_PREFIX)))
         modules.names = [name.removeprefix(MODULE_PREFIX) for name in frames.names]
         return modules
-
-    @cached_property
-    def lines(self) -> Spans | None:
-        """The line of the user's own code that each thread was on. Only a recorded run has these."""
-        return None
 
     @cached_property
     def memory(self) -> MemoryEvents:
@@ -106,12 +108,12 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
 
     @cached_property
     def launcher(self) -> Ints:
-        """For each piece of device work, the operator or label that launched it.
+        """For each piece of device work, the operator that launched it.
 
-        A launch outside both, such as a bare graph replay, stands for itself.
+        A launch outside any, such as a bare graph replay, stands for itself.
         """
         host, launch = self.host, self.device.launch
-        around = take(nesting.nearest(host.parent, np.asarray(host.kind <= Kind.OPERATOR)), launch)
+        around = take(nesting.nearest(host.parent, host.is_operator), launch)
         return np.where(around == NONE, launch, around)
 
     @cached_property

@@ -1,0 +1,56 @@
+"""Fits a profiled ledger to the step time that was measured without the profiler."""
+
+import msgspec
+import numpy as np
+
+from torchwhy.analysis.account import Account
+from torchwhy.analysis.causes import Cause
+from torchwhy.trace.arrays import NONE, Floats
+from torchwhy.trace.events import Events
+
+MAX_EVENT_NS = 5_000  # the most that recording one event is taken to cost
+MAX_REMOVED_SHARE = 0.8  # of one cause, on the strength of its events alone
+MAX_GROWTH = 0.25  # of the host's time, when the unprofiled steps were the slower ones
+
+
+class Fit(msgspec.Struct, frozen=True):
+    factors: Floats  # for each cause
+    unexplained_ns: float  # per step: time that the unprofiled steps took and the profiled ones did not
+
+
+def fit_to_baseline(events: Events, account: Account, baseline_ns: float) -> Fit:
+    """Device time stays as measured. The host's shrinks, first where the profiler recorded the most events."""
+    count = account.counted.sum()
+    profiled = account.by_step[account.counted].sum(axis=0) / count
+    segments = account.segments
+    idle = account.counted[segments.step] & (segments.work == NONE)
+    on_host = segments.by_cause(np.where(idle, 0, NONE), 1)[0] / count
+    on_device = profiled - on_host
+    on_host[Cause.PROFILER] = 0
+
+    excess = on_host.sum() + on_device.sum() - baseline_ns
+    unexplained = 0.0
+    if excess > 0:
+        recorded = _events_by_cause(events, account) / count
+        cost = min(excess / max(recorded.sum(), 1), MAX_EVENT_NS)
+        on_host -= np.minimum(recorded * cost, MAX_REMOVED_SHARE * on_host)
+        room = max(baseline_ns - on_device.sum(), 0)
+        on_host *= room / max(on_host.sum(), 1)
+        on_device *= min(1, baseline_ns / max(on_device.sum(), 1))
+    else:
+        growth = min(-excess, MAX_GROWTH * on_host.sum())
+        on_host *= 1 + growth / max(on_host.sum(), 1)
+        unexplained = -excess - growth
+    return Fit((on_host + on_device) / np.maximum(profiled, 1e-9), unexplained)
+
+
+def _events_by_cause(events: Events, account: Account) -> Floats:
+    """How many events the host recorded while it was the one being waited for."""
+    segments = account.segments
+    starts = events.host.start[events.on_main_crew]
+    at = np.searchsorted(segments.start, starts, side="right") - 1
+    at = at[(at >= 0) & (starts < (segments.start + segments.length)[at])] if len(segments.start) else at[:0]
+    at = at[account.counted[segments.step[at]] & (segments.work[at] == NONE)]
+    counts = np.bincount(segments.cause[at], minlength=len(Cause)).astype(np.float64)
+    counts[Cause.PROFILER] = 0
+    return counts

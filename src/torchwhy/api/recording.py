@@ -1,0 +1,142 @@
+"""Recording: a whole job from outside, or a block of code from within."""
+
+import os
+import re
+import time
+from collections.abc import Callable
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, Self
+
+from torchwhy.api import reading
+from torchwhy.errors import TorchwhyError
+
+if TYPE_CHECKING:
+    from torchwhy.api.shown import Explanation, Table
+    from torchwhy.record.plan import Plan
+    from torchwhy.trace.public import Trace
+
+RUNS_FOLDER = Path("torchwhy-runs")
+TABLE_FILE = "operators.txt"
+
+
+def record_job(
+    command: list[str],
+    folder: Path | None,
+    plan: "Plan",
+    on_progress: Callable[[str], None],
+    on_explained: Callable[["Explanation", Path], None],
+) -> int:
+    """Run a command, and explain it as soon as it is recorded. Returns its status, negative for a signal."""
+    from torchwhy.record.launch import launch, program_name
+
+    def on_recorded(folder: Path) -> None:
+        try:
+            on_explained(reading.explain(_finish(folder)), folder)
+        except TorchwhyError as error:
+            on_progress(str(error))
+
+    folder = claim_folder(folder) if folder else _new_folder(program_name(command))
+    try:
+        return launch(command, folder, plan, on_progress, on_recorded)
+    except OSError as error:
+        raise TorchwhyError(f"Cannot start {command[0]}: {error.strerror}.") from error
+
+
+def claim_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise TorchwhyError(f"{folder} is not empty, and a run never overwrites anything. Choose a new folder.")
+    except OSError as error:
+        raise TorchwhyError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    return folder
+
+
+def _new_folder(program: str) -> Path:
+    stem = re.sub(r"[^\w.-]", "_", program.removesuffix(".py")) + time.strftime("-%Y-%m-%d-%H%M%S")
+    for attempt in count(1):
+        folder = RUNS_FOLDER / (stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise TorchwhyError(f"Cannot make {folder}: {error.strerror}. Choose a folder with -o.") from error
+        break
+    return folder
+
+
+def _finish(folder: Path) -> "Trace":
+    """Load a new run folder, and leave its operator table in it."""
+    from torchwhy.render.style import Style
+    from torchwhy.render.table_text import table_text
+
+    trace = reading.load(folder)
+    partial = folder / f".{TABLE_FILE}"
+    try:
+        partial.write_text(table_text(reading.table(trace), Style(width=200), limit=0) + "\n", encoding="utf-8")
+        partial.replace(folder / TABLE_FILE)
+    except OSError:  # A full disk must not cost the answer; the table can be printed again.
+        partial.unlink(missing_ok=True)
+    return trace
+
+
+class Profile:
+    """Records a block of code. Afterwards it prints, and shows in a notebook, as its explanation."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+        from torchwhy.record.block import BlockRecorder
+
+        self._scratch = None if folder else TemporaryDirectory(prefix="torchwhy-")
+        self.folder = Path(self._scratch.name if self._scratch else folder or "").expanduser().absolute()
+        self._recorder = BlockRecorder(self.folder)
+        self._failure: str | None = "This block has not been recorded to its end yet."
+
+    def __enter__(self) -> Self:
+        claim_folder(self.folder)
+        self._recorder.start()
+        return self
+
+    def step(self) -> None:
+        """Mark the end of a step. Optional: optimizer steps and model calls are found without it."""
+        self._recorder.step()
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            self._recorder.stop()
+        except OSError as error:
+            self._failure = f"The recording could not be saved: {error.strerror}."
+        else:
+            self._failure = None
+
+    @cached_property
+    def trace(self) -> "Trace":
+        if self._failure:
+            raise TorchwhyError(self._failure)
+        return reading.load(self.folder) if self._scratch else _finish(self.folder)
+
+    def explain(self, **options: Any) -> "Explanation":
+        return reading.explain(self.trace, **options)
+
+    def table(self, **options: Any) -> "Table":
+        return reading.table(self.trace, **options)
+
+    def __repr__(self) -> str:
+        try:
+            return repr(self.explain())
+        except TorchwhyError as error:
+            return str(error)
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return self.explain()._repr_html_()
+        except TorchwhyError:
+            return None
+
+
+def profile(folder: str | os.PathLike[str] | None = None) -> Profile:
+    """`with torchwhy.profile() as p:` records a block. With a folder, the run is kept there."""
+    return Profile(folder)

@@ -1,0 +1,117 @@
+"""`run.json` and the line logs of a run folder, format 1."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from torchwhy.errors import TorchwhyError
+from torchwhy.read.schema import UNDECODABLE
+from torchwhy.trace.kinds import Note
+from torchwhy.trace.run import Facts
+
+FORMAT = 1
+
+Time = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+# A bare name, so that a folder from someone else cannot point at other files on this machine.
+FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+_Model = TypeVar("_Model")
+
+
+class Window(msgspec.Struct):
+    kind: str
+    trace: FileName
+    start_ns: Time
+    end_ns: Time
+    steps: list[tuple[Time, Time]] = []
+    gc: list[tuple[Time, Time, int]] = []
+    log: FileName | None = None
+
+
+class Hardware(msgspec.Struct):
+    cpu: str = ""
+
+
+class Rank(msgspec.Struct):
+    rank: int
+    world_size: int = 1
+    hardware: Hardware = msgspec.field(default_factory=Hardware)
+    baseline_ns: list[Time] = []
+    baseline_total_ns: Time | None = None
+    windows: list[Window] = []
+    own_traces: list[FileName] = []
+    facts: Facts = Facts()
+    notes: list[Note] = []
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    ranks: list[Rank]
+    program: str = ""
+    notes: list[Note] = []
+    sources: dict[str, dict[int, str]] = {}
+
+
+class LineChanges(msgspec.Struct):
+    tid: list[int]
+    time_ns: list[Time]
+    site: list[int]
+
+
+class ModuleCalls(msgspec.Struct):
+    paths: list[str]
+    classes: list[str]
+    tid: list[int]
+    start_ns: list[Time]
+    end_ns: list[Time]
+    path: list[int]
+
+
+class Log(msgspec.Struct):
+    sites: list[tuple[str, int, str]]
+    lines: LineChanges
+    modules: ModuleCalls
+
+    def __post_init__(self) -> None:
+        lines, modules = self.lines, self.modules
+        sound = (
+            len(lines.tid) == len(lines.time_ns) == len(lines.site)
+            and len(modules.tid) == len(modules.start_ns) == len(modules.end_ns) == len(modules.path)
+            and len(modules.paths) == len(modules.classes)
+            and all(-1 <= site < len(self.sites) for site in lines.site)
+            and all(0 <= path < len(modules.paths) for path in modules.path)
+        )
+        if not sound:
+            raise ValueError("its columns do not agree")
+
+
+class _Versioned(msgspec.Struct):
+    format: int | None = None
+    ranks: msgspec.Raw = msgspec.Raw()
+
+
+def is_manifest(path: Path) -> bool:
+    """Other tools write a run.json too. One that is broken is ours if our traces lie beside it."""
+    try:
+        stated = read_json(path, _Versioned)
+    except TorchwhyError:
+        return any(path.parent.glob("rank*.light*"))
+    return stated.format is not None and (stated.format > FORMAT or bool(stated.ranks))
+
+
+def read_manifest(path: Path) -> Manifest:
+    if (version := read_json(path, _Versioned).format or FORMAT) > FORMAT:
+        raise TorchwhyError(
+            f"{path.parent} is a run folder of format {version}, and this torchwhy reads up to format {FORMAT}. "
+            "Upgrade torchwhy to open it."
+        )
+    return read_json(path, Manifest)
+
+
+def read_json(path: Path, model: type[_Model]) -> _Model:
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=model)
+    except OSError as error:
+        raise TorchwhyError(f"Cannot read {path}: {error.strerror}.") from error
+    except UNDECODABLE as error:
+        raise TorchwhyError(f"{path} is damaged ({error}). Pass one of the traces beside it instead.") from error

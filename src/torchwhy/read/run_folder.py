@@ -1,0 +1,132 @@
+"""Reads a run folder: the light windows for their timings, joined to what the detail window and the logs add."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from torchwhy.errors import TorchwhyError
+from torchwhy.read.assemble import assemble
+from torchwhy.read.batch import interner
+from torchwhy.read.decode import decode_file
+from torchwhy.read.line_log import LineLog, short_path, threads_in
+from torchwhy.read.manifest import Log, Manifest, Rank, Window, read_json, read_manifest
+from torchwhy.read.ranks import choose_rank
+from torchwhy.trace import join
+from torchwhy.trace.arrays import NONE, Ints, take
+from torchwhy.trace.columns import MemoryEvents, Spans, Steps
+from torchwhy.trace.events import Events
+from torchwhy.trace.intervals import Intervals
+from torchwhy.trace.kinds import Note, Role
+from torchwhy.trace.names import STEP_PREFIX
+from torchwhy.trace.run import Run, Site
+
+
+def load_run(manifest_path: Path, wanted_rank: int | None) -> Events:
+    folder, manifest = manifest_path.parent, read_manifest(manifest_path)
+    usable = {rank.rank: rank for rank in manifest.ranks if rank.own_traces or _windows(rank, "light")}
+    if not usable:
+        notes = [*manifest.notes, *(note for rank in manifest.ranks[:1] for note in rank.notes)]
+        raise TorchwhyError(" ".join(note.message for note in notes) or f"{folder} holds no recording.")
+    rank = usable[choose_rank(folder, sorted(usable), wanted_rank) or 0]
+    if _windows(rank, "light"):
+        events = _recorded(folder, manifest, rank)
+    else:
+        events = assemble([decode_file(folder / rank.own_traces[-1])])
+    events.rank, events.ranks = rank.rank, sorted(usable)
+    # The recorder looks for steps as the job runs; the trace can show a loop that it could not see.
+    outdated = "no-steps" if events.steps.source != "window" else None
+    events.health += [note for note in (*manifest.notes, *rank.notes) if note.code != outdated]
+    return events
+
+
+def _windows(rank: Rank, kind: str) -> list[Window]:
+    return sorted((window for window in rank.windows if window.kind == kind), key=lambda window: window.start_ns)
+
+
+def _recorded(folder: Path, manifest: Manifest, rank: Rank) -> Events:
+    light = _windows(rank, "light")
+    events = _read_windows(folder, light)
+    sites: list[Site] = []
+    try:
+        sites = _add_detail(events, folder, manifest, _windows(rank, "detail")[-1:], light)
+    except TorchwhyError as error:
+        events.health.append(Note("no-detail", f"Lines, modules and shapes are missing: {error}"))
+    loaders = [
+        msgspec.structs.replace(loader, file=short_path(loader.file, manifest)) if loader.file else loader
+        for loader in rank.facts.dataloaders
+    ]
+    facts = msgspec.structs.replace(rank.facts, dataloaders=loaders)
+    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, rank.world_size, rank.hardware.cpu, facts, sites)
+    return events
+
+
+def _read_windows(folder: Path, windows: Sequence[Window]) -> Events:
+    keep = _intervals([(window.start_ns, max(window.end_ns, window.start_ns + 1)) for window in windows])
+    events = assemble([decode_file(folder / window.trace) for window in windows], keep=keep)
+    origin = events.origin_ns
+    seen = events.windows
+    events.windows = Intervals.union(np.append(seen.start, keep.start - origin), np.append(seen.end, keep.end - origin))
+    pauses = _intervals([(start, end) for window in windows for start, end, _ in window.gc])
+    events.collections = Intervals(pauses.start - origin, pauses.end - origin)
+    spans = sorted((*span, index) for index, window in enumerate(windows) for span in window.steps)
+    if spans:
+        start, end, stretch = np.array(spans, dtype=np.int64).T
+        start, end = start - origin, np.maximum(start, end) - origin
+        whole = np.ones(len(spans), dtype=bool)
+        events.known_steps = Steps("recorded", _step_numbers(events, start, end), start, end, whole, stretch)
+    return events
+
+
+def _intervals(spans: Sequence[tuple[int, int]]) -> Intervals:
+    return Intervals.union(*np.array(spans, dtype=np.int64).reshape(-1, 2).T)
+
+
+def _step_numbers(events: Events, start: Ints, end: Ints) -> Ints:
+    """As the labels in the trace number them. The step that a recording begins with has no label."""
+    host = events.host
+    marks = host.subset(np.asarray(host.role == Role.STEP))
+    around = marks.enclosing(np.full(len(start), events.main_thread), (start + end) // 2)
+    numbers = np.array([int(host.names[code].removeprefix(STEP_PREFIX)) for code in marks.name.tolist()], np.int64)
+    return np.where(around == NONE, np.arange(len(start)), take(numbers, around))
+
+
+def _add_detail(
+    events: Events, folder: Path, manifest: Manifest, details: list[Window], light: list[Window]
+) -> list[Site]:
+    """Give the events their lines, modules, shapes, frames and memory. Returns what the lines' names stand for."""
+    window, logged = events, light[0].log
+
+    def carry(spans: Spans) -> Spans:
+        return spans if window is events else join.carry_spans(spans, matches, threads)
+
+    if details and events.known_steps:
+        window, logged = _read_windows(folder, details), details[0].log
+        matches = join.match_steps(events, window) if window.known_steps else []
+        threads = threads_in(events, window.thread_ids)
+        _copy_shapes(events, window, matches)
+        events.read_memory = lambda: _shifted(window.memory, threads, window.origin_ns - events.origin_ns)
+        if len(matches) < len(events.steps):
+            unlike = f"{len(events.steps) - len(matches)} of {len(events.steps)} steps"
+            events.health.append(Note("steps-differ", f"{unlike} are unlike the detail window's, and have no lines."))
+    if not logged:
+        return []
+    log = LineLog(read_json(folder / logged, Log), manifest, window)
+    events.lines, events.logged_modules = carry(log.lines()), carry(log.modules())
+    events.read_frames = lambda: carry(log.functions())
+    return log.sites
+
+
+def _copy_shapes(events: Events, detail: Events, matches: Sequence[join.StepMatch]) -> None:
+    host = events.host
+    texts: dict[bytes, int] = interner(host.texts)
+    codes = np.array([texts[text] for text in detail.host.texts])
+    for match in matches:
+        host.dims[match.light_rows] = codes[detail.host.dims[match.detail_rows]]
+        host.dtypes[match.light_rows] = codes[detail.host.dtypes[match.detail_rows]]
+    host.texts = list(texts)
+
+
+def _shifted(memory: MemoryEvents, threads: Ints, by_ns: int) -> MemoryEvents:
+    return msgspec.structs.replace(memory, thread=np.maximum(threads[memory.thread], 0), time=memory.time + by_ns)
