@@ -31,12 +31,12 @@ class Anchor:
     def __init__(self) -> None:
         self.key: object = None
         self.priority = -1
-        self._repeated = False
+        self.calls = 0
         self._rivals: Counter[object] = Counter()
 
     def classify(self, key: object, priority: Priority) -> Call:
         if key == self.key:
-            self._repeated = True
+            self.calls += 1
             if self._rivals:
                 self._rivals.clear()
             return Call.STEP
@@ -47,9 +47,9 @@ class Anchor:
                 self._rivals.clear()
             self._rivals[key] += 1
             # A critic's optimizer may step several times between two steps of the generator's.
-            patient = self._repeated or priority is Priority.OPTIMIZER
+            patient = self.calls > 1 or priority is Priority.OPTIMIZER
             if self._rivals[key] < (_CALLS_TO_REPLACE_REPEATED if patient else _CALLS_TO_REPLACE_ONE_OFF):
                 return Call.OTHER
-        self.key, self.priority, self._repeated = key, priority, False
+        self.key, self.priority, self.calls = key, priority, 1
         self._rivals.clear()
         return Call.FIRST_STEP

@@ -7,6 +7,7 @@ descendants record only if they are ranks: they have a rank of their own, or the
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import re
 import sys
@@ -30,7 +31,10 @@ _LAUNCHERS = re.compile(
 def attach(settings: dict[str, Any]) -> None:
     if torch.__version__ < "2.4.0.dev0":
         raise RuntimeError(f"the recorder needs torch 2.4 or newer, and the job has {torch.__version__}")
-    if not _is_launcher():
+    if _is_launcher():
+        with contextlib.suppress(OSError):
+            Path(settings["site"], f"{os.getpid()}.launcher").touch()
+    else:
         _Process(settings).attach()
 
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from .patches import instances_of, uses_compile
+
 _DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 _SNAPSHOT_ENTRIES = 50_000
 
@@ -25,7 +27,8 @@ def may_have_gpu() -> bool:
 def used_devices() -> list[int]:
     if not torch.cuda.is_initialized():
         return []
-    return [index for index in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(index)]
+    has_context = torch._C._cuda_hasPrimaryContext  # type: ignore[attr-defined, unused-ignore]
+    return [index for index in range(torch.cuda.device_count()) if has_context(index)]
 
 
 def fence() -> None:
@@ -43,10 +46,18 @@ def mark() -> Any:
     return event
 
 
+def can_detach_cupti() -> bool:
+    if "TEARDOWN_CUPTI" in os.environ or torch.version.cuda is None or not used_devices():
+        return False
+    # torch's own rule: before CUDA 12.6, attaching again crashes a process that has CUDA graphs.
+    version = tuple(int(number) for number in torch.version.cuda.split(".")[:2])
+    return version >= (12, 6) or not (uses_compile() or instances_of(torch.cuda.CUDAGraph))
+
+
 @contextlib.contextmanager
 def detaching_cupti() -> Iterator[None]:
     """Make a profiler that stops in this block detach CUPTI, which otherwise slows every later launch."""
-    if "TEARDOWN_CUPTI" in os.environ or not used_devices():
+    if not can_detach_cupti():
         yield
         return
     os.environ["TEARDOWN_CUPTI"] = "1"

@@ -46,8 +46,9 @@ def assemble(folder: Path, program: str) -> None:
     states = read_states(folder)
     sources: dict[str, dict[str, str]] = {}
     for state in states:
-        for file, lines in state["sources"].items():
-            sources.setdefault(file, {}).update(lines)
+        for found in [state["sources"], *(window.pop("sources") for window in state["rank"]["windows"])]:
+            for file, lines in found.items():
+                sources.setdefault(file, {}).update(lines)
         _move_files(state, folder)
         state["rank"]["notes"] = _rank_notes(state)
         shutil.rmtree(state["folder"], ignore_errors=True)

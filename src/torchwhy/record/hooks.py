@@ -16,6 +16,7 @@ from torch.compiler import is_dynamo_compiling
 
 from .anchors import Priority
 from .facts import Facts
+from .module_paths import class_name
 from .patches import Patches, family_of, hide_from_dynamo, in_compiled_region, uses_compile
 
 # Called with the caller's identity, its priority, the kind of step source, and its name.
@@ -27,16 +28,17 @@ _MAX_KNOWN_MODULES = 1000
 
 
 class StepHooks:
-    def __init__(self, on_return: OnReturn, facts: Facts) -> None:
+    def __init__(self, on_return: OnReturn, on_error: Callable[[Exception], None], facts: Facts) -> None:
         self.listening = True
         self.patches = Patches()
         self._on_return = on_return
+        self._on_error = on_error
         self._facts = facts
         self._module_patch = Patches()
         # True inside an outermost call, and for good once modules no longer matter.
         self._pass_through = False
         self._modules_matter = True
-        self._priorities: dict[int, Priority] = {}
+        self._known_modules: dict[int, tuple[Priority, str]] = {}
         self._optimizer_made = self._temporary = False
 
     def install(self, temporary: bool) -> None:
@@ -60,6 +62,13 @@ class StepHooks:
         self.patches.undo()
         self._unhook_modules()
 
+    def _report(self, returned: Callable[[Any], None], subject: Any) -> None:
+        try:
+            if self.listening and can_switch_windows():
+                returned(subject)
+        except Exception as error:
+            self._on_error(error)
+
     def _hook_optimizers(self) -> None:
         """Watch the label that torch puts round every step.
 
@@ -72,7 +81,7 @@ class StepHooks:
         def close(record: Any, *exception: Any, **named: Any) -> Any:
             result = close_label(record, *exception, **named)
             if self.listening and caller(1).f_code is step_wrapper and exception[0] is None:
-                self._optimizer_returned(caller(1))
+                self._report(self._optimizer_returned, caller(1))
             return result
 
         # TorchScript compiles this method from the original's source, and looks names up in its globals.
@@ -91,10 +100,10 @@ class StepHooks:
             if outer.f_code is _STEP_WRAPPER:  # A subclass or a wrapper is still stepping.
                 return
             outer = outer.f_back
-        if can_switch_windows():
-            optimizer = frame.f_locals["self"]
+        optimizer = frame.f_locals["self"]
+        if id(optimizer) not in self._facts.optimizers:
             self._facts.optimizers[id(optimizer)] = optimizer
-            self._on_return(id(optimizer), Priority.OPTIMIZER, "optimizer", type(optimizer).__name__)
+        self._on_return(id(optimizer), Priority.OPTIMIZER, "optimizer", type(optimizer).__name__)
 
     def _hook_modules(self) -> None:
         hooks = self
@@ -113,7 +122,7 @@ class StepHooks:
                     result = self._call_impl(*args, **kwargs)
             finally:
                 hooks._pass_through = not hooks._modules_matter
-            hooks._module_returned(self)
+            hooks._report(hooks._module_returned, self)
             return result
 
         original = getattr(torch.nn.Module, "_wrapped_call_impl", None)
@@ -130,31 +139,26 @@ class StepHooks:
                 dynamo.unpatched_nn_module_call = torch.nn.Module.__call__
 
     def _module_returned(self, module: Any) -> None:
-        if not self.listening or not can_switch_windows():
-            return
-        key = id(module)
-        priority = self._priorities.get(key)
-        if priority is None:
-            priority = self._meet(module)
+        priority, name = self._known_modules.get(id(module)) or self._meet(module)
         if self._optimizer_made and (torch.is_grad_enabled() or priority is Priority.PLAIN_MODULE):
             # Part of a training step, which the optimizer will end, however many batches it accumulates.
             self._on_return(None, priority, "", "")
         else:
-            name = type(module.__dict__["_modules"].get("_orig_mod", module)).__name__
-            self._on_return(key, priority, "module", name)
+            self._on_return(id(module), priority, "module", name)
 
-    def _meet(self, module: Any) -> Priority:
-        if len(self._priorities) >= _MAX_KNOWN_MODULES:
-            self._priorities.clear()
-        self._optimizer_made = self._optimizer_made or self._any_optimizer_made()
-        has_parameters = next(torch.nn.Module.parameters(module), None) is not None
-        if has_parameters:
+    def _meet(self, module: Any) -> tuple[Priority, str]:
+        if len(self._known_modules) >= _MAX_KNOWN_MODULES:
+            self._known_modules.clear()
+        self._optimizer_made = self._optimizer_made or self.any_optimizer_made()
+        priority = Priority.PLAIN_MODULE
+        if next(torch.nn.Module.parameters(module), None) is not None:
+            priority = Priority.MODEL
             self._facts.models[id(module)] = module
             self._facts.modes.sample()
-        priority = self._priorities[id(module)] = Priority.MODEL if has_parameters else Priority.PLAIN_MODULE
-        return priority
+        known = self._known_modules[id(module)] = priority, class_name(module)
+        return known
 
-    def _any_optimizer_made(self) -> bool:
+    def any_optimizer_made(self) -> bool:
         # A class is marked when its first instance is made. In a notebook, that may have been long ago.
         if self._temporary:
             return False
@@ -176,9 +180,10 @@ class StepHooks:
 
         self.patches.replace(torch, "compile", compile_and_watch)
 
-    def _watch_compiled(self, compiled: Any) -> Any:
-        name = compiled.__name__
+    def _compiled_returned(self, compiled: Any) -> None:
+        self._on_return(id(compiled), Priority.MODEL, "compiled", compiled.__name__)
 
+    def _watch_compiled(self, compiled: Any) -> Any:
         @functools.wraps(compiled)
         def call(*args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling() or self._pass_through:
@@ -188,8 +193,7 @@ class StepHooks:
                 result = compiled(*args, **kwargs)
             finally:
                 self._pass_through = not self._modules_matter
-            if self.listening and can_switch_windows():
-                self._on_return(id(compiled), Priority.MODEL, "compiled", name)
+            self._report(self._compiled_returned, compiled)
             return result
 
         # Dynamo unwraps a function that is compiled twice only if this matches.

@@ -16,7 +16,8 @@ from pathlib import Path
 from .folder import all_complete, assemble, read_states
 from .part import PARTS, STATE
 from .plan import Plan
-from .processes import end_job, relaying_signals
+from .processes import end_job
+from .signals import relaying_signals
 
 _POLL_SECONDS = 0.1
 
@@ -42,7 +43,8 @@ def launch(
                 _watch(job, folder.absolute(), on_progress)
                 stopped = plan.stop and job.poll() is None
                 if stopped:
-                    end_job(job, marker=site)
+                    launchers = {int(path.stem) for path in Path(site).glob("*.launcher")}
+                    end_job(job, site, launchers)
                 try:
                     assemble(folder.absolute(), program_name(command))
                 except OSError as error:

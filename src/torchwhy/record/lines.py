@@ -9,6 +9,7 @@ from __future__ import annotations
 import linecache
 import sys
 import threading
+from bisect import bisect_right
 from time import time_ns
 from types import FrameType
 from typing import Any
@@ -93,7 +94,10 @@ class LineLog:
         if self._ration < 0:
             self._run_out()
         elif frame.f_code is _MODULE_CALL:
-            return self._enter_module(frame)
+            try:
+                return self._enter_module(frame)
+            except Exception:  # It would be raised in the job. The module just goes unlogged.
+                return None
         elif self._is_users(frame):
             self._log_nearest(frame)  # A generator resumes in the middle of a line.
             return self._on_line
@@ -149,6 +153,18 @@ class LineLog:
             start, module = self._open.pop()
             self._spans.append((start, time_ns(), module))
         return self._on_module_event
+
+    def keep_between(self, start_ns: int, end_ns: int) -> None:
+        """Forget the rest, so that the run folder holds no more of the user's source than it needs."""
+        kept = slice(max(0, bisect_right(self._times, start_ns) - 1), bisect_right(self._times, end_ns))
+        sites = list(self._sites)
+        self._sites = {}
+        self._times = self._times[kept]
+        self._at = [
+            site if site == NOWHERE else self._sites.setdefault(sites[site], len(self._sites))
+            for site in self._at[kept]
+        ]
+        self._spans = [span for span in self._spans if span[1] > start_ns and span[0] < end_ns]
 
     def __bool__(self) -> bool:
         return bool(self._sites or self._spans)

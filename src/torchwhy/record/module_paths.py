@@ -7,6 +7,12 @@ from collections import Counter
 import torch
 
 
+def class_name(module: torch.nn.Module) -> str:
+    """Looks through the wrapper that torch.compile puts round a module."""
+    name = type(module).__name__
+    return type(module._orig_mod).__name__ if name == "OptimizedModule" else name
+
+
 def module_paths(modules: list[torch.nn.Module]) -> list[str]:
     """A path for each module, from the outermost of them that holds it.
 
@@ -22,7 +28,7 @@ def module_paths(modules: list[torch.nn.Module]) -> list[str]:
     paths: dict[int, str] = {}
     seen: Counter[str] = Counter()
     for root in roots:
-        name = type(root._modules.get("_orig_mod", root)).__name__
+        name = class_name(root)
         seen[name] += 1
         if seen[name] > 1:
             name += f"#{seen[name]}"

@@ -25,6 +25,10 @@ _MESSAGES = {
     "crashed the job, so recording stopped there.",
     "other-thread": "The steps run on another thread, and could not be recorded while the main thread was "
     "blocked. Use --skip 1 to record that thread from its second step.",
+    "before-training": "The job has an optimizer that had not stepped yet, so these steps are inference. "
+    "Use --after to record its training.",
+    "tracer-attached": "The CUDA tracer could not be detached safely, so kernel launches stay a little slower, "
+    "in the unprofiled steps too.",
     "recording-failed": "Recording failed ({reason}). The job went on.",
 }
 

@@ -43,10 +43,10 @@ class Opening:
             self._active = False
             return
         self._may_start = at_once or self._delayed
-        if threading.current_thread() is threading.main_thread():
-            self._watchdog = Watchdog(self._on_watchdog)
         if device.may_have_gpu() and not torch.cuda.is_initialized():
             torch.cuda._lazy_call(lambda: self._guarded(self._on_cuda_init))
+        if threading.current_thread() is threading.main_thread():
+            self._watchdog = Watchdog(self._on_watchdog, self._needs_watching)
         if at_once and self.is_due():
             self._open()
 
@@ -79,9 +79,11 @@ class Opening:
         self._ran_out = False
         self._open(cuda=True)
 
+    def _needs_watching(self) -> bool:
+        return self._recorder.window is not None or (self._may_start and self.is_due())
+
     def _on_watchdog(self, importing: bool, can_switch: bool) -> None:
-        if self._may_start or self._recorder.window is not None:
-            self._guarded(lambda: self.tick(importing, can_switch))
+        self._guarded(lambda: self.tick(importing, can_switch))
 
     def tick(self, importing: bool, can_switch: bool) -> None:
         if not self._active or threading.get_ident() != self._thread:

@@ -20,21 +20,22 @@ _profiler: Any = torch.autograd.profiler
 
 def profiler_is_running() -> bool:
     """Also true in the warm-up of a schedule, when torch itself says no."""
-    if torch.autograd._profiler_enabled() or _profiler._is_profiler_enabled:
+    if torch._C._autograd._profiler_enabled() or _profiler._is_profiler_enabled:
         return True
     return any(
-        getattr(each, "entered", False) and each.kineto_results is None
-        for each in instances_of(_profiler.profile)
+        getattr(each, "entered", False) and each.kineto_results is None for each in instances_of(_profiler.profile)
     )
 
 
 class OwnProfiler:
     def __init__(self) -> None:
         self._last_result: Any = None
+        self._keeping = True
 
-    def install(
-        self, patches: Patches, on_start: Callable[[], None], on_export: Callable[[str], None]
-    ) -> None:
+    def stop_keeping(self) -> None:
+        self._last_result, self._keeping = None, False
+
+    def install(self, patches: Patches, on_start: Callable[[], None], on_export: Callable[[str], None]) -> None:
         def announced(start: Any) -> Callable[..., Any]:
             def announce_and_start(*args: Any, **kwargs: Any) -> Any:
                 on_start()
@@ -45,8 +46,9 @@ class OwnProfiler:
         disable, export = _profiler._disable_profiler, _profiler.profile.export_chrome_trace
 
         def disable_and_keep() -> Any:
-            self._last_result = disable()
-            return self._last_result
+            result = disable()
+            self._last_result = result if self._keeping else None
+            return result
 
         def export_and_tell(profile: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
             result = export(profile, path, *args, **kwargs)

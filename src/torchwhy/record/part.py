@@ -90,6 +90,9 @@ class Part:
     def joined_group(self, rank: int, world_size: int) -> None:
         self._in_group = True
         self.rank.update(rank=rank, world_size=world_size)
+        if self._status == "recording":
+            with contextlib.suppress(OSError):
+                self.save()
 
     def new_name(self, kind: str) -> str:
         return f"{kind}-{next(self._names)}"
@@ -99,11 +102,10 @@ class Part:
             self._sources.setdefault(file, {}).update(lines)
 
     def add_window(self, window: dict[str, Any]) -> None:
-        """Add a window, in place of provisional ones of its kind unless it was cut shorter than they are."""
-        earlier = [
-            old for old in self.rank["windows"] if old["kind"] == window["kind"] and old["provisional"]
-        ]
-        if window["kind"] == "light" and any(len(old["steps"]) > len(window["steps"]) < 2 for old in earlier):
+        """Add a window, in place of provisional ones of its kind unless it was cut off almost at once."""
+        earlier = [old for old in self.rank["windows"] if old["kind"] == window["kind"] and old["provisional"]]
+        too_few = min(3, max((len(old["steps"]) for old in earlier), default=0))
+        if window["kind"] == "light" and len(window["steps"]) < too_few:
             self._delete(window)
             return
         for old in earlier:
@@ -118,6 +120,7 @@ class Part:
     def start_over(self) -> None:
         self.drop_windows()
         self.rank.update(warmup_ns=[], baseline_ns=[], baseline_total_ns=None, snapshot=None)
+        self.rank["notes"] = [each for each in self.rank["notes"] if each["code"] != "before-training"]
 
     def _delete(self, window: dict[str, Any]) -> None:
         for name in filter(None, (window["trace"], window["log"])):

@@ -1,4 +1,4 @@
-"""Passes signals on to the job, and ends it with all that it started."""
+"""Ends a job with all that it started."""
 
 from __future__ import annotations
 
@@ -6,56 +6,24 @@ import contextlib
 import os
 import signal
 import subprocess
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-_RELAYED = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-_FROM_THE_KEYBOARD = ("SIGINT", "SIGQUIT")
 _GRACE_SECONDS = 5.0
 
 
-@contextlib.contextmanager
-def relaying_signals(job: subprocess.Popen[bytes]) -> Iterator[None]:
-    """The job shares our process group, so it can read the terminal, and gets Ctrl-C from there."""
-
-    def relay(number: int, _: object) -> None:
-        if job.poll() is not None:
-            if number == signal.SIGINT:
-                raise KeyboardInterrupt
-        elif signal.Signals(number).name not in _FROM_THE_KEYBOARD or not _in_foreground():
-            job.send_signal(number)
-
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [getattr(signal, name) for name in _RELAYED if hasattr(signal, name) and on_main_thread]
-    previous = {number: signal.signal(number, relay) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-def _in_foreground() -> bool:
-    if os.name == "nt":
-        return True
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
-
-
-def end_job(job: subprocess.Popen[bytes], marker: str) -> None:
+def end_job(job: subprocess.Popen[bytes], marker: str, launchers: set[int]) -> None:
     """Terminate the job and its descendants, and kill those that will not go.
 
-    `marker` is a text that is in the environment of this job alone.
+    `marker` is a text that is in the environment of this job alone. `launchers`, such as torchrun, have
+    nothing to save and would print a traceback, so they are killed at once.
     """
     family = {job.pid} | _family(job.pid, marker)
     # Frozen first, so that no process sees another die and reports it as an error.
-    for name in ("SIGSTOP", "SIGTERM", "SIGCONT"):
-        _send(family, name)
+    _send(family, "SIGSTOP")
+    _send(family, "SIGTERM")
+    _send(family & launchers, "SIGKILL")
+    _send(family, "SIGCONT")
     deadline = time.monotonic() + _GRACE_SECONDS
     while time.monotonic() < deadline and (job.poll() is None or family & _parents().keys()):
         time.sleep(0.05)

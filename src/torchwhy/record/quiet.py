@@ -5,31 +5,50 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import re
+import tempfile
 import warnings
 from collections.abc import Iterator
 
 import torch
 
+# Kineto's lines, then those of torch's C++ in its own format and in glog's.
+_CHATTER = re.compile(
+    rb"^((STAGE|USDT|INFO|WARNING|ERROR):.*\.(cpp|h):\d+\]|\[?[IWE]\d+ .*\.(cpp|h):\d+\]"
+    rb"|WARNING: Logging before InitGoogleLogging).*\n?",
+    re.MULTILINE,
+)
+
 
 @contextlib.contextmanager
 def quiet() -> Iterator[None]:
-    """Kineto writes straight to the file descriptor, and its log level would outlast our windows."""
-    try:
-        saved = os.dup(2)
-    except OSError:  # The job has closed it.
-        yield
-        return
     # Not catch_warnings, which would make the job repeat warnings that it has shown once already.
     filters = warnings.filters
+    warnings.filters = [("ignore", None, Warning, None, 0)]
     try:
-        warnings.filters = [("ignore", None, Warning, None, 0)]
-        with open(os.devnull, "wb") as null:
-            os.dup2(null.fileno(), 2)
-        yield
+        with _filtered_stderr():
+            yield
     finally:
-        os.dup2(saved, 2)
-        os.close(saved)
         warnings.filters = filters
+
+
+@contextlib.contextmanager
+def _filtered_stderr() -> Iterator[None]:
+    """Kineto writes straight to the descriptor. What the job's other threads write meanwhile is passed on."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # The job has closed stderr, or there is no room for a file.
+            stderr = stack.enter_context(open(os.dup(2), "wb", buffering=0))
+            held = stack.enter_context(tempfile.TemporaryFile(buffering=0))
+
+            def restore() -> None:
+                os.dup2(stderr.fileno(), 2)
+                held.seek(0)
+                with contextlib.suppress(OSError):
+                    stderr.write(_CHATTER.sub(b"", held.read()))
+
+            stack.callback(restore)
+            os.dup2(held.fileno(), 2)
+        yield
 
 
 def set_native_log_level(level: int) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from typing import Any
@@ -32,11 +33,11 @@ class Recorder:
         self.window: Window | None = None
         # The opening window starts before any step is known, and is all there is if none comes.
         self.in_opening = False
-        self._provisional = self._keep = self._memory_history = False
+        self._provisional = self._keep = self._memory_history = self._began_as_opening = False
         self._rationed_ns = 0
 
     def prepare(self, kind: str, provisional: bool = False, cuda: bool = False) -> Window:
-        self._provisional, self._keep = provisional, True
+        self._provisional, self._keep, self._began_as_opening = provisional, True, False
         self.window = Window(kind, cuda or torch.cuda.is_initialized())
         self.window.prepare()
         return self.window
@@ -55,7 +56,7 @@ class Recorder:
 
     def open_opening(self, cuda: bool = False) -> None:
         window = self.prepare("light", provisional=True, cuda=cuda)
-        self.in_opening = True
+        self.in_opening = self._began_as_opening = True
         window.start()
         window.log = LineLog(self.facts)
         window.log.resume(_FIRST_RATION)
@@ -66,6 +67,7 @@ class Recorder:
         if self.window is None:
             self.open_opening()
         elif not self.window.collecting:
+            self.in_opening = True
             self.window.resume()
         assert self.window is not None
         self._provisional = provisional
@@ -86,7 +88,8 @@ class Recorder:
                 window.log.pause()
 
     def end(self, keep: bool = True) -> None:
-        assert self.window is not None
+        if self.window is None:  # It was overdue, and has been stopped already.
+            return
         self._keep = self._keep and keep
         self.in_opening = False
         self.window.end()
@@ -97,7 +100,10 @@ class Recorder:
 
     def stop(self, detach: bool) -> None:
         window = self.window
-        assert window is not None
+        if window is None:
+            return
+        if detach and window.cuda and not device.can_detach_cupti() and os.getenv("TEARDOWN_CUPTI") != "1":
+            self.part.note("tracer-attached")
         recorded = window.started
         try:
             self.end()
@@ -109,7 +115,7 @@ class Recorder:
         name = self.part.new_name(window.kind)
         finished = window.save(self.part.folder / f"{name}.json")
         # A window without a whole step is worth keeping only if it is all there is.
-        if self._keep and (window.steps or not self.part.rank["windows"]):
+        if self._keep and (window.steps or (self._began_as_opening and not self.part.rank["windows"])):
             self.part.add_window(self._describe(window, name))
         else:
             (self.part.folder / f"{name}.json").unlink()
@@ -132,9 +138,10 @@ class Recorder:
         if self._provisional and window.kind == "light" and workers and len(steps) >= prefetched + workers:
             steps = steps[-((len(steps) - prefetched) // workers * workers) :]
         start, end = (steps[0][0], steps[-1][1]) if steps else (window.start_ns, window.end_ns)
+        if window.log is not None:
+            window.log.keep_between(start, end)
         if window.log:
             self.part.write(f"{name}.log.json", window.log.to_json())
-            self.part.add_sources(window.log.sources())
         return {
             "kind": window.kind,
             "trace": f"{name}.json",
@@ -146,4 +153,5 @@ class Recorder:
             "log": f"{name}.log.json" if window.log else None,
             "log_has_gaps": bool(window.log and (window.log.has_gaps or window.kind == "light")),
             "provisional": self._provisional,
+            "sources": window.log.sources() if window.log else {},
         }

@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Generator, Iterator
 from statistics import mean
 from time import perf_counter_ns
+from typing import Any
 
 from . import device
 from .plan import Plan
@@ -34,7 +35,8 @@ class Schedule:
         self._part = recorder.part
         self._decisions = (f"{attempt}.{number}" for number in itertools.count())
         self._pace = Pace(0)
-        self._unfinished_baseline: tuple[list[int], list[tuple[int, object]]] | None = None
+        self._durations: list[int] = []  # Of the profiled steps.
+        self._unfinished_baseline: tuple[list[int], list[tuple[int, Any]]] | None = None
 
     def run(self) -> Iterator[None]:
         recorder = self._recorder
@@ -99,13 +101,11 @@ class Schedule:
 
     def _first_steps(self) -> Iterator[None]:
         self._part.progress("first steps: profiled, in case the job is short")
-        window = self._recorder.continue_opening()
+        self._recorder.continue_opening()
         yield from self._record(2)
-        self._measure_pace([min(end - start for start, end in window.steps[-2:])])
-        if self._pace.prefetched:  # Only some of its steps wait, so two say little about the rest.
-            self._measure_pace([end - start for start, end in window.steps])
+        self._measure_pace(self._durations[-1:])
         yield from self._record(self._agree(self._pace.first_steps()) - 2)
-        self._measure_pace([end - start for start, end in window.steps[1:]])
+        self._measure_pace(self._durations[1:])
         yield from self._close()
 
     def _settle(self) -> Iterator[None]:
@@ -145,17 +145,21 @@ class Schedule:
 
     def keep_unfinished_baseline(self) -> None:
         """The job ended first. No fence followed its last step, so a device's time comes from its marks."""
+        rank = self._part.rank
+        if not rank["baseline_ns"] and len(rank["warmup_ns"]) >= 6 and not device.used_devices():
+            late = rank["warmup_ns"][len(rank["warmup_ns"]) // 2 :]  # Unprofiled too, and better than none.
+            rank.update(baseline_ns=late, baseline_total_ns=sum(late))
         if self._unfinished_baseline is None:
             return
         durations, marks = self._unfinished_baseline
-        first: object = marks[0][1]
+        first = marks[0][1]
         device_ns = 0
         if first is not None:
             device.fence()
             durations = durations[: marks[-1][0]]
-            device_ns = int(first.elapsed_time(marks[-1][1]) * 1e6)  # type: ignore[attr-defined]
+            device_ns = int(first.elapsed_time(marks[-1][1]) * 1e6)
         if len(durations) >= 3:
-            self._part.rank.update(baseline_ns=durations, baseline_total_ns=max(sum(durations), device_ns))
+            rank.update(baseline_ns=durations, baseline_total_ns=max(sum(durations), device_ns))
 
     def _light(self, lead_in: int, count: int) -> Iterator[None]:
         self._part.progress(f"light: {count} steps, profiled for timing")
@@ -177,12 +181,20 @@ class Schedule:
 
     def _record(self, count: int) -> Iterator[None]:
         window = self._recorder.window
-        assert window is not None
         for _ in range(count):
-            self._recorder.ration_lines()
-            window.begin_step(self._recorder.step)
+            before = perf_counter_ns()
+            if window is not None:
+                self._recorder.ration_lines()
+                window.begin_step(self._recorder.step)
             yield
-            window.end_step()
+            if window is not None:
+                window.end_step()
+            self._durations.append(perf_counter_ns() - before)
+
+    @property
+    def step_ns(self) -> int:
+        """The best estimate so far; 0 before there is one."""
+        return int(self._pace.step_ns)
 
     def _close(self, keep: bool = True, detach: bool = False) -> Iterator[None]:
         self._recorder.end(keep)

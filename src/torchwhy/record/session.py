@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import sys
 import threading
@@ -24,9 +25,12 @@ from .part import Part
 from .plan import Plan
 from .recorder import Recorder, UnsafeToGoOn
 from .schedule import Schedule
+from .watchdog import Watchdog
 from .window import is_distributed
 
 _LATE_LABEL_SECONDS = 0.1
+_OTHER_THREAD_SECONDS = 5.0
+_TRAINING_WAIT_SECONDS = 60.0
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
@@ -35,7 +39,7 @@ class Session:
         self.part = Part(folder, versions())
         self._plan = plan
         self._facts = Facts()
-        self.hooks = StepHooks(self.on_return, self._facts)
+        self.hooks = StepHooks(self.on_return, self._fail, self._facts)
         self._recorder = Recorder(self.part, self._facts)
         self._opening = Opening(self._recorder, plan, started_ns, self._guarded)
         self._own_profiler = OwnProfiler()
@@ -43,10 +47,13 @@ class Session:
         self._schedule: Schedule | None = None
         self._steps: Iterator[None] | None = None
         self._attempts = 0
-        self._thread = 0
+        self._created_ns = time.time_ns()
+        self._first_step_ns = 0
+        self._watchdog: Watchdog | None = None
+        self._thread = threading.get_ident()
         self._thread_watch = threading.local()
         self._lock = threading.Lock()
-        self._in_block = self._finished = self._gave_way = False
+        self._in_block = self._finished = self._gave_way = self._exiting = False
 
     def start(self, in_block: bool) -> None:
         self._in_block = in_block
@@ -70,12 +77,15 @@ class Session:
         if not self.hooks.listening or not self._lock.acquire(blocking=False):
             return
         try:
-            if self._steps is not None and self._thread != threading.get_ident():
+            if threading.get_ident() != self._thread and not self._may_take_over(priority):
                 return
             call = Call.OTHER if key is None else self._anchor.classify(key, priority)
-            if call is Call.STEP and self._steps is not None:
+            if self._exiting:
+                self._finish()
+            elif call is Call.STEP and self._steps is not None:
                 self._recorder.step += 1
                 if next(self._steps, True):
+                    self._stop_early()  # A window is still open if Ctrl-C broke into the schedule.
                     self._conclude()
             elif call is not Call.OTHER:
                 self._on_first_step(priority, source, name)
@@ -86,9 +96,23 @@ class Session:
         finally:
             self._lock.release()
 
+    def _may_take_over(self, priority: Priority) -> bool:
+        """Whether the calls of a thread that does not run the steps so far are to be considered."""
+        if self._steps is None:
+            return priority > Priority.PLAIN_MODULE
+        return priority > self._anchor.priority and self._recorder.window is None
+
+    def _is_time_to_start(self) -> bool:
+        if not self._opening.is_due():
+            return False
+        if not self._plan.after or not is_distributed():
+            return True
+        # The time can pass between two ranks' ends of the same step.
+        return self._anchor.calls >= self.part.agree(f"start.{self._attempts}", self._anchor.calls + 2)
+
     def _on_first_step(self, priority: Priority, source: str, name: str) -> None:
         recorder, window = self._recorder, self._recorder.window
-        if not self._opening.is_due():
+        if not self._is_time_to_start():
             return
         if window is not None and window.thread != threading.get_ident():
             self._opening.hand_over()
@@ -107,12 +131,44 @@ class Session:
         self.part.rank.update(step_source=source, step_anchor=name)
         self._thread = threading.get_ident()
         if threading.current_thread() is not threading.main_thread():
-            self._thread_watch.sentinel = _OnThreadEnd(self.finish)
+            self._thread_watch.sentinel = _OnThreadEnd(self._on_thread_end)
+        elif self._watchdog is None:
+            self._watchdog = Watchdog(self._on_overdue, self._is_overdue)
+        self._first_step_ns = time.time_ns() - self._created_ns
         self._attempts += 1
         recorder.step = 1
+        recorder.collect_facts()  # By the end of a short job, its model may have been freed.
         self._schedule = Schedule(self._plan, recorder, self._attempts)
-        self._steps = self._schedule.run()
+        self._steps = itertools.chain(self._schedule.run(), self._await_training(source))
         next(self._steps)
+
+    def _await_training(self, source: str) -> Iterator[None]:
+        """A job that has made an optimizer is probably just evaluating first, and training will take over."""
+        if source == "module" and self.hooks.any_optimizer_made():
+            self.part.note("before-training")
+            self.part.progress("recorded inference; waiting a while for the optimizer's first step")
+            deadline = time.monotonic() + _TRAINING_WAIT_SECONDS
+            while time.monotonic() < deadline:
+                yield
+
+    def _is_overdue(self) -> bool:
+        window, schedule = self._recorder.window, self._schedule
+        if window is None or schedule is None:
+            return False
+        return window.is_overdue(schedule.step_ns or self._first_step_ns)
+
+    def _on_overdue(self, importing: bool, can_switch: bool) -> None:
+        def close() -> None:
+            self._recorder.end()
+            if not is_distributed():  # Otherwise it is stopped once the collectives have drained.
+                self._recorder.stop(detach=True)
+
+        if can_switch and self._is_overdue() and self._thread == threading.get_ident():
+            self._guarded(close)
+
+    def _on_thread_end(self) -> None:
+        if self._thread == threading.get_ident():
+            self.finish()
 
     def _on_profiler_start(self) -> None:
         window = self._recorder.window
@@ -139,6 +195,13 @@ class Session:
 
     def finish(self) -> None:
         """The job, its stepping thread or the block is ending: keep what there is."""
+        window = self._recorder.window
+        if not self._finished and window is not None and window.thread != threading.get_ident():
+            # Only its own thread can stop a profiler, so give that one time to end a step.
+            self._exiting = True
+            deadline = time.monotonic() + _OTHER_THREAD_SECONDS
+            while (not self._finished or self._lock.locked()) and time.monotonic() < deadline:
+                time.sleep(0.01)
         self._guarded(self._finish)
 
     def _finish(self) -> None:
@@ -149,9 +212,14 @@ class Session:
                 self.part.rank["own_traces"].append(own.name)
         self._conclude(complete=False)
 
-    def _stop_early(self) -> None:
+    def _stop_listening(self) -> None:
         self.hooks.mute()
         self._opening.cancel()
+        if self._watchdog is not None:
+            self._watchdog.cancel()
+
+    def _stop_early(self) -> None:
+        self._stop_listening()
         window = self._recorder.window
         if window is not None and window.thread == threading.get_ident():
             self._recorder.end()
@@ -164,9 +232,12 @@ class Session:
 
     def _conclude(self, complete: bool = True) -> None:
         self._finished = True
-        self.hooks.mute()
-        self._opening.cancel()
+        self._stop_listening()
+        self._own_profiler.stop_keeping()
         self._recorder.collect_facts()
+        if self._plan.stop:  # The job is about to be terminated, and would lose what it has printed.
+            with contextlib.suppress(Exception):
+                sys.stdout.flush()
         self.part.conclude(complete)
 
     def _guarded(self, action: Callable[[], None]) -> None:
@@ -196,8 +267,7 @@ class Session:
 
     def _after_fork(self) -> None:
         self._finished = True
-        self.hooks.mute()
-        self._opening.cancel()
+        self._stop_listening()
         if self._recorder.window is not None:
             self._recorder.window.abandon()
             # A loader's worker would otherwise fill its copy of the profiler for as long as it lives.

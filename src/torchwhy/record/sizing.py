@@ -64,5 +64,5 @@ def stall_period(durations: Sequence[int]) -> int:
         return 1
     gaps = [later - earlier for earlier, later in pairwise(slow)]
     period = max(gaps, key=gaps.count)
-    regular = gaps.count(period) * period >= 0.5 * sum(gaps)
+    regular = gaps.count(period) >= 2 and gaps.count(period) * period >= 0.5 * sum(gaps)
     return period if regular and period <= _MAX_PERIOD else 1

@@ -19,6 +19,7 @@ from .patches import hide_from_dynamo
 from .user_code import TORCH_FOLDER
 
 _TICK_SECONDS = 0.02
+_IDLE_SECONDS = 0.25
 # Frames of torch that only wrap the user's own function.
 _HARMLESS = tuple(
     TORCH_FOLDER + part.replace("/", os.sep)
@@ -33,8 +34,9 @@ _callbacks: list[object] = []
 
 
 class Watchdog:
-    def __init__(self, on_tick: Callable[[bool, bool], None]) -> None:
-        """`on_tick` is told whether an import is running, and whether windows can be switched."""
+    def __init__(self, on_tick: Callable[[bool, bool], None], is_due: Callable[[], bool]) -> None:
+        """Call `on_tick` often while `is_due`, saying if an import is running and if windows can switch."""
+        self._is_due: Callable[[], bool] = is_due
         self._on_tick: Callable[[bool, bool], None] | None = on_tick
         self._waiting = False
         self._callback = _PendingCall(self._tick)
@@ -44,13 +46,12 @@ class Watchdog:
 
     def cancel(self) -> None:
         self._on_tick = None
+        self._is_due = bool
 
     def _run(self) -> None:
-        while True:
-            time.sleep(_TICK_SECONDS)
-            if self._on_tick is None:
-                return
-            if not self._waiting:
+        while self._on_tick is not None:
+            time.sleep(_TICK_SECONDS if self._is_due() else _IDLE_SECONDS)
+            if self._is_due() and not self._waiting:
                 self._waiting = True
                 if _add_pending_call(self._callback, None) != 0:
                     self._waiting = False

@@ -26,6 +26,8 @@ from .quiet import quiet, set_native_log_level
 _autograd: Any = torch.autograd
 _MAX_GC_PAUSES = 10_000
 _ERRORS_ONLY = 2
+_OVERDUE_NS = 5_000_000_000
+_OVERDUE_STEPS = 5
 
 
 class Window:
@@ -86,8 +88,16 @@ class Window:
         self.start_ns = time.time_ns()
 
     def begin_step(self, number: int) -> None:
-        self._step_start_ns = time.time_ns()
-        self._step_label = _autograd._record_function_with_args_enter(f"ProfilerStep#{number}")
+        if self.collecting:
+            self._step_start_ns = time.time_ns()
+            self._step_label = _autograd._record_function_with_args_enter(f"ProfilerStep#{number}")
+
+    def is_overdue(self, first_step_ns: int) -> bool:
+        """Whether the steps seem to have ended, and the window is filling with whatever came after."""
+        if self._step_label is None:
+            return False
+        longest = max((end - start for start, end in self.steps), default=first_step_ns)
+        return time.time_ns() - self._step_start_ns > max(_OVERDUE_NS, _OVERDUE_STEPS * longest)
 
     def end_step(self) -> None:
         if self._close_step_label():
