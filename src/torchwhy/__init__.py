@@ -3,23 +3,42 @@
 from importlib import import_module
 
 __version__ = "0.1.0"
-__all__ = ["Explanation", "Table", "TorchwhyError", "Trace", "explain", "handler", "label", "load", "profile", "table"]
+__all__ = [
+    "Efficiency",
+    "Explanation",
+    "Table",
+    "TorchwhyError",
+    "Trace",
+    "critical_path",
+    "efficiency",
+    "explain",
+    "handler",
+    "label",
+    "load",
+    "profile",
+    "table",
+    "what",
+]
 
 TYPE_CHECKING = False  # typing itself is slow to import
 if TYPE_CHECKING:
     from torchwhy.api.cycles import handler
     from torchwhy.api.labels import label
-    from torchwhy.api.reading import explain, load, table
+    from torchwhy.api.lookup import what
+    from torchwhy.api.reading import critical_path, efficiency, explain, load, table
     from torchwhy.api.recording import profile
-    from torchwhy.api.shown import Explanation, Table
+    from torchwhy.api.shown import Efficiency, Explanation, Table
     from torchwhy.errors import TorchwhyError
     from torchwhy.trace.public import Trace
 
 _HOMES = {
+    "Efficiency": "api.shown",
     "Explanation": "api.shown",
     "Table": "api.shown",
     "TorchwhyError": "errors",
     "Trace": "trace.public",
+    "critical_path": "api.reading",
+    "efficiency": "api.reading",
     "explain": "api.reading",
     "handler": "api.cycles",
     "label": "api.labels",
@@ -27,6 +46,7 @@ _HOMES = {
     "load_ipython_extension": "api.magic",
     "profile": "api.recording",
     "table": "api.reading",
+    "what": "api.lookup",
 }
 
 

@@ -1,5 +1,6 @@
 """Figures and foreign text in words, the same in every message and table."""
 
+import math
 import re
 
 # Terminal escapes, line breaks and the marks that reorder text.
@@ -18,6 +19,12 @@ def duration(ms: float) -> str:
     """Three significant digits, in the unit that reads best."""
     value, unit = (ms / 1000, "s") if ms >= 999.5 else (ms, "ms") if ms >= 0.9995 else (ms * 1000, "µs")
     return f"{value:.{0 if value >= 99.95 or value == 0 else 1 if value >= 9.995 else 2}f} {unit}"
+
+
+def scaled(value: float, unit: str) -> str:
+    """Three significant digits with a decimal prefix, as rates are given."""
+    power = max(0, min(5, int(math.log10(max(value * 1.0005, 1)) // 3)))
+    return f"{value / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}"
 
 
 def percent(share: float) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 from torchwhy.analysis.activity import Activity, preparing
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.steps import StepBounds
+from torchwhy.analysis.timeline import Timeline
 from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Work
@@ -29,6 +30,7 @@ class Segments(msgspec.Struct, frozen=True):
     # The host's moment that is responsible: the launch of the running work, else the segment's own start.
     crew: Ints
     host_time: Ints  # NONE for work whose launch is not on record
+    activity: Timeline  # what the main crew was doing, whether or not the device waited for it
 
     def by_cause(self, keys: Ints, size: int) -> Ints:
         """Nanoseconds as a matrix, one row for each key and one column for each cause."""
@@ -40,14 +42,23 @@ def unexplained_segments(events: Events, bounds: StepBounds) -> Segments:
     """For a job whose device is not on record: nothing that the host did tells where the time went."""
     start, length, step = _cut(bounds, [])
     cause, nothing = np.full(len(start), Cause.UNATTRIBUTED), np.full(len(start), NONE)
-    return Segments(start, length, step, cause, nothing, np.full(len(start), events.main_thread), nothing)
+    return Segments(
+        start,
+        length,
+        step,
+        cause,
+        nothing,
+        np.full(len(start), events.main_thread),
+        nothing,
+        Timeline.paint(Cause.UNATTRIBUTED, []),
+    )
 
 
 def cpu_segments(events: Events, bounds: StepBounds, cuts: list[Ints]) -> Segments:
     activity = Activity(events, events.main_thread).on_cpu()
     start, length, step = _cut(bounds, [activity.edges, *cuts])
     crew = np.full(len(start), events.main_thread)
-    return Segments(start, length, step, activity.at(start), np.full(len(start), NONE), crew, start)
+    return Segments(start, length, step, activity.at(start), np.full(len(start), NONE), crew, start, activity)
 
 
 def device_segments(events: Events, rows: Ints, bounds: StepBounds, cuts: list[Ints]) -> Segments:
@@ -80,7 +91,7 @@ def device_segments(events: Events, rows: Ints, bounds: StepBounds, cuts: list[I
             work[busy], cause[busy], crew[busy] = rows[running[busy]], busy_cause, feeder[running[busy]]
     host_time = np.where(work == NONE, start, take(events.launch_time, work))
     cause[(work != NONE) & preparing(events).covers(host_time)] = Cause.STARTUP
-    return Segments(start, length, step, cause, work, crew, host_time)
+    return Segments(start, length, step, cause, work, crew, host_time, activities[events.main_thread])
 
 
 def _cut(bounds: StepBounds, edges: list[Ints]) -> tuple[Ints, Ints, Ints]:

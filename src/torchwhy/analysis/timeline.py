@@ -25,5 +25,11 @@ class Timeline(msgspec.Struct, frozen=True):
             values[1:][intervals.covers(edges)] = value
         return cls(edges, values)
 
+    def where(self, value: int, start: int, end: int) -> Intervals:
+        """The moments from `start` to `end` that have this value."""
+        edges = np.concatenate([[start], self.edges[(self.edges > start) & (self.edges < end)], [end]])
+        chosen = self.at(edges[:-1]) == value
+        return Intervals.union(edges[:-1][chosen], edges[1:][chosen])
+
     def at(self, times: Ints) -> Ints:
         return self.values[np.searchsorted(self.edges, times, side="right")]

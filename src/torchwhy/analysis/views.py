@@ -9,7 +9,7 @@ from torchwhy.analysis.scope import Scope, choose_device, choose_steps
 from torchwhy.analysis.steps import step_of
 from torchwhy.errors import TorchwhyError
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, flag, match_names, sum_by, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, flag, sum_by, take
 from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
@@ -142,12 +142,11 @@ def modules(selection: Selection) -> Calls:
 
 
 def functions(selection: Selection) -> Calls:
-    frames = selection.events.frames
+    # Built-ins and modules are not source functions: their time goes to the function that calls them.
+    frames = selection.events.frames_named(lambda name: "): " in name)
     if not len(frames):
         raise TorchwhyError("This trace has no Python frames. Record with with_stack=True, or with `torchwhy run`.")
-    # Built-ins and modules are not source functions: their time goes to the function that calls them.
-    in_source = match_names(frames.names, frames.name, lambda name: "): " in name)
-    return _by_source(selection, frames.subset(in_source), "(outside any function)")
+    return _by_source(selection, frames, "(outside any function)")
 
 
 def lines(selection: Selection) -> Calls:

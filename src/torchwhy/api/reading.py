@@ -10,7 +10,9 @@ from torchwhy.errors import TorchwhyError
 from torchwhy.read.load import load_events
 
 if TYPE_CHECKING:
-    from torchwhy.api.shown import Explanation, Table
+    import polars as pl
+
+    from torchwhy.api.shown import Efficiency, Explanation, Table
     from torchwhy.trace.events import Events
     from torchwhy.trace.public import Trace
 
@@ -32,15 +34,25 @@ def load(source: Source, *, rank: int | None = None) -> "Trace":
 
 
 def explain(
-    source: Source, *, steps: Steps = None, rank: int | None = None, device: int | None = None
+    source: Source,
+    *,
+    steps: Steps = None,
+    rank: int | None = None,
+    device: int | None = None,
+    price: float | None = None,
+    watts: float | None = None,
+    peak_tflops: float | None = None,
+    peak_bandwidth: float | None = None,
 ) -> "Explanation":
-    """Say what bounds the job, and account for all of its time."""
+    """Say what bounds the job, account for all of its time, and rank what can be done about it."""
     events = _events(source, rank)
     from torchwhy.analysis.scope import Scope
     from torchwhy.api.shown import Explanation
     from torchwhy.results.explain import explain_events
+    from torchwhy.results.machine import Machine
 
-    return Explanation.of(explain_events(events, Scope(steps, device)))
+    machine = Machine(price, watts, peak_tflops, peak_bandwidth)
+    return Explanation.of(explain_events(events, Scope(steps, device), machine))
 
 
 def table(
@@ -61,6 +73,34 @@ def table(
     from torchwhy.results.table import tabulate
 
     return Table.of(tabulate(events, Scope(steps, device), by, sort, contains, tree))
+
+
+def efficiency(
+    source: Source,
+    *,
+    steps: Steps = None,
+    rank: int | None = None,
+    device: int | None = None,
+    peak_tflops: float | None = None,
+    peak_bandwidth: float | None = None,
+) -> "Efficiency":
+    """The arithmetic and the bytes of each operator, and how close it came to the device's peak."""
+    events = _events(source, rank)
+    from torchwhy.analysis.scope import Scope
+    from torchwhy.api.shown import Efficiency
+    from torchwhy.results.efficiency import efficiency_table
+    from torchwhy.results.machine import Machine
+
+    machine = Machine(peak_tflops=peak_tflops, peak_bandwidth=peak_bandwidth)
+    return Efficiency.of(efficiency_table(events, Scope(steps, device), machine))
+
+
+def critical_path(source: Source, *, rank: int | None = None, device: int | None = None) -> "pl.DataFrame":
+    """The chain of host time and device work that decided when the steps ended, one link to a row."""
+    events = _events(source, rank)
+    from torchwhy.results.critical_path import critical_path_frame
+
+    return critical_path_frame(events, device)
 
 
 def _events(source: Source, rank: int | None) -> "Events":

@@ -28,13 +28,14 @@ def record_job(
     plan: "Plan",
     on_progress: Callable[[str], None],
     on_explained: Callable[["Explanation", Path], None],
+    **options: Any,
 ) -> int:
     """Run a command, and explain it as soon as it is recorded. Returns its status, negative for a signal."""
     from torchwhy.record.launch import launch, program_name
 
     def on_recorded(folder: Path) -> None:
         try:
-            on_explained(reading.explain(_finish(folder)), folder)
+            on_explained(reading.explain(_finish(folder), **options), folder)
         except TorchwhyError as error:
             on_progress(str(error))
 

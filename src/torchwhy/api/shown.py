@@ -6,10 +6,11 @@ import msgspec
 
 import torchwhy.results.explain  # noqa: F401 - loaded here, while other cores decode
 from torchwhy.render import formats
+from torchwhy.render.efficiency_text import efficiency_text
 from torchwhy.render.explanation_text import explanation_text
 from torchwhy.render.style import Style
 from torchwhy.render.table_text import table_text
-from torchwhy.results import explanation, table
+from torchwhy.results import efficiency, explanation, table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,24 +38,42 @@ class Explanation(explanation.Explanation, frozen=True, kw_only=True):
         return explanation_html(self)
 
 
-class Table(table.Table, frozen=True):
-    """Time by name. `frame` has the columns of `table --format csv`."""
+class _Rows:
+    """What every table can do."""
+
+    __slots__ = ()
+    if TYPE_CHECKING:
+        columns: dict[str, list[Any]]
 
     @classmethod
-    def of(cls, result: table.Table) -> Self:
+    def of(cls, result: msgspec.Struct) -> Self:
         return cls(**msgspec.structs.asdict(result))
 
     @property
     def frame(self) -> "pl.DataFrame":
         import polars as pl
 
-        return pl.DataFrame(self.columns)
+        return pl.DataFrame(self.columns, strict=False)
+
+    def to_csv(self) -> str:
+        return formats.table_csv(self.columns)
+
+
+class Table(table.Table, _Rows, frozen=True):
+    """Time by name. `frame` has the columns of `table --format csv`."""
 
     def to_json(self) -> str:
         return formats.table_json(self)
 
-    def to_csv(self) -> str:
-        return formats.table_csv(self)
-
     def __repr__(self) -> str:
         return table_text(self, Style())
+
+
+class Efficiency(efficiency.EfficiencyTable, _Rows, frozen=True):
+    """Rates by operator and shape. `frame` has the columns of `efficiency --format csv`."""
+
+    def to_json(self) -> str:
+        return formats.table_json(self)
+
+    def __repr__(self) -> str:
+        return efficiency_text(self, Style())

@@ -5,9 +5,12 @@ from typing import Annotated
 import typer
 
 import torchwhy
+from torchwhy.cli.efficiency import efficiency
 from torchwhy.cli.explain import explain
+from torchwhy.cli.peak import peak
 from torchwhy.cli.run import SETTINGS, run
 from torchwhy.cli.table import table
+from torchwhy.cli.what import what
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -17,6 +20,9 @@ app = typer.Typer(
 app.command(context_settings=SETTINGS, no_args_is_help=True)(run)
 app.command()(explain)
 app.command()(table)
+app.command()(efficiency)
+app.command()(what)
+app.command()(peak)
 
 
 def _show_version(wanted: bool) -> None:

@@ -12,9 +12,22 @@ def explain(
     steps: options.Steps = None,
     rank: options.Rank = None,
     device: options.Device = None,
+    price: options.Price = None,
+    watts: options.Watts = None,
+    peak_tflops: options.PeakTflops = None,
+    peak_bandwidth: options.PeakBandwidth = None,
 ) -> None:
-    """Say what bounds a recorded job, and account for all of its time."""
-    result = torchwhy.explain(path, steps=steps, rank=rank, device=device)
+    """Say why a recorded job is slow, at which line, and what fixing it will gain."""
+    result = torchwhy.explain(
+        path,
+        steps=steps,
+        rank=rank,
+        device=device,
+        price=price,
+        watts=watts,
+        peak_tflops=peak_tflops,
+        peak_bandwidth=peak_bandwidth,
+    )
     from torchwhy.render.explanation_text import explanation_text
 
     output.show(result.to_json() if json else explanation_text(result, output.style()))

@@ -3,10 +3,14 @@
 import os
 import shutil
 import sys
-from typing import TextIO
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TextIO
 
 from torchwhy.render.style import Style
 from torchwhy.wording import printable
+
+if TYPE_CHECKING:
+    from torchwhy.api.shown import Efficiency, Table
 
 PIPED_WIDTH = 120
 _PLAIN = str.maketrans({"█": "#", "µ": "u", "…": "~", **dict.fromkeys("▏▎▍▌▋▊▉", " ")})
@@ -20,6 +24,17 @@ def style() -> Style:
 
 def show(text: str) -> None:
     _write(sys.stdout, text)
+
+
+def show_table(table: "Table | Efficiency", form: str, limit: int | None, as_text: Callable[[], str]) -> None:
+    from torchwhy.render import formats
+
+    for note in table.health:
+        tell(note.message)
+    if form == "csv":
+        show(formats.table_csv(table.columns, limit))
+    else:
+        show(formats.table_json(table, limit) if form == "json" else as_text())
 
 
 def tell(message: str) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from torchwhy.cli import output
+from torchwhy.cli import options, output
 from torchwhy.errors import TorchwhyError
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ def run(
     ] = None,
     stop: Annotated[bool, typer.Option("--stop", help="End the job once it is recorded.")] = False,
     after: Annotated[float, typer.Option(metavar="SECONDS", help="Let the job run this long first.")] = 0,
+    price: options.Price = None,
+    watts: options.Watts = None,
     skip: Annotated[int | None, _count("Steps to let pass first.")] = None,
     wait: Annotated[int | None, _count("Unprofiled steps in each cycle.")] = None,
     warmup: Annotated[int | None, _count("Steps that warm up the profiler.")] = None,
@@ -49,7 +51,7 @@ def run(
         plan = Plan(skip=skip, wait=wait, warmup=warmup, active=active, repeat=repeat, after=after, stop=stop)
     except ValueError as error:
         raise TorchwhyError(str(error)) from error
-    status = record_job(_command(job, module), folder, plan, output.tell, _show)
+    status = record_job(_command(job, module), folder, plan, output.tell, _show, price=price, watts=watts)
     if status < 0:
         # Die as the job did, so that a shell or a scheduler sees the same thing.
         if -status != signal.SIGKILL:

@@ -20,9 +20,7 @@ def table(
     ] = None,
     tree: Annotated[bool, typer.Option("--tree", help="Show what calls what, from label to kernel.")] = False,
     form: Annotated[Format, typer.Option("--format", help="collapsed: stacks for a flame graph.")] = "text",
-    limit: Annotated[
-        int | None, typer.Option(min=0, metavar="N", help="Rows to show; 0 for all. Text shows a screenful.")
-    ] = None,
+    limit: options.Limit = None,
     steps: options.Steps = None,
     rank: options.Rank = None,
     device: options.Device = None,
@@ -33,11 +31,7 @@ def table(
     from torchwhy.render import formats
     from torchwhy.render.table_text import table_text
 
-    for note in result.health:
-        output.tell(note.message)
-    if form == "text":
-        output.show(table_text(result, output.style(), limit))
-    elif form == "collapsed":
-        output.show(formats.collapsed_stacks(result))
-    else:
-        output.show((formats.table_csv if form == "csv" else formats.table_json)(result, limit))
+    def as_text() -> str:
+        return formats.collapsed_stacks(result) if form == "collapsed" else table_text(result, output.style(), limit)
+
+    output.show_table(result, form, limit, as_text)

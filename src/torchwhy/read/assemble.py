@@ -76,7 +76,7 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
             return frames_from_call_stacks(host, stack)
         table = gathered.table(["frame"], name=NONE)
         table = from_origin(select(table, in_rank[table["track"]]))
-        return Spans.ordered(gathered.frame_names, table["name"], table["track"], table["start"], table["end"])
+        return Spans(gathered.frame_names, table["name"], table["track"], table["start"], table["end"])
 
     def read_memory() -> MemoryEvents:
         columns = ["size", "address", "allocated", "reserved", "device"]
@@ -91,12 +91,14 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
         read_memory=read_memory,
         thread_ids=[str(tid) for _, tid in gathered.tracks],
         device_names=files[0].header.devices,
+        compute_major=files[0].header.compute_major,
         windows=_windows(host, host_table, device_table),
         origin_ns=gathered.base_ns + origin,
         complete=all(file.has_all_events for file in files),
         has_frames="frame" in gathered.groups,
         totals=totals,
         rank=rank,
+        world_size=files[0].header.world_size,
         ranks=ranks,
         health=health,
     )

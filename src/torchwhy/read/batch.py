@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import count
 from typing import Any, TypeVar
@@ -180,7 +180,11 @@ class BatchBuilder:
             columns["forward_thread"] = _pack_ints([a.forward_thread for a in args])
             columns["finished"] = _pack_ints([a.finished is not False for a in args])
             columns |= self._pack_texts("dims", [a.dims or a.old_dims for a in args])
-            columns |= self._pack_texts("dtypes", [a.dtypes for a in args])
+            if "dims" in columns:
+                columns |= self._pack_texts("dtypes", [a.dtypes for a in args])
+                # Strides and masks decide these operators' arithmetic; other scalars are of no use.
+                values = [e.args.values if "conv" in e.name or "attention" in e.name else b"" for e in events]
+                columns |= self._pack_texts("values", values)
             columns |= self._pack_texts("stack", [a.stack for a in args])
         else:
             columns["correlation"] = _pack_ints([a.correlation for a in args])
@@ -188,7 +192,7 @@ class BatchBuilder:
             columns["size"] = _pack_ints([a.size for a in args])
         return columns
 
-    def _pack_texts(self, column: str, values: list[msgspec.Raw]) -> dict[str, bytes]:
+    def _pack_texts(self, column: str, values: Sequence[msgspec.Raw | bytes]) -> dict[str, bytes]:
         joined, texts = b"\0".join(values), self._texts  # the quickest way from Raw to hashable bytes
         if len(joined) < len(values):
             return {}

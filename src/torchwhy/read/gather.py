@@ -72,7 +72,7 @@ class Gathered:
             return (self._frame_symbols[1] if part.group == "frame" else self._name_codes)[batch][values]
         if column == "track":
             return self._track_codes[batch][values]
-        return self._text_codes[batch][values] if column in ("dims", "dtypes", "stack") else values
+        return self._text_codes[batch][values] if column in ("dims", "dtypes", "values", "stack") else values
 
     def _without_misplaced(self, table: Table) -> Table:
         start, duration = table["start"], table["end"]

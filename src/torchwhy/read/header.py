@@ -8,18 +8,22 @@ from torchwhy.read.schema import UNDECODABLE
 
 _BASE = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})\b')
 _RANK = re.compile(rb'"distributedInfo"\s*:\s*\{(?:[^{}]|\{[^{}]*\})*?"rank"\s*:\s*(\d{1,9})\b')
+_WORLD_SIZE = re.compile(rb'"world_size"\s*:\s*(\d{1,9})\b')
 _DEVICES = re.compile(rb'"deviceProperties"\s*:\s*(\[[^\]]*\])')
 
 
 class _Device(msgspec.Struct):
     id: int = -1
     name: str = ""
+    major: int = msgspec.field(name="computeMajor", default=0)
 
 
 class Header(msgspec.Struct):
     base_ns: int
     rank: int | None
+    world_size: int
     devices: dict[int, str]
+    compute_major: int
 
 
 def parse_header(text: bytes) -> Header:
@@ -32,5 +36,7 @@ def parse_header(text: bytes) -> Header:
     return Header(
         base_ns=int(base[1]) if base else 0,
         rank=int(rank[1]) if rank else None,
+        world_size=max(int(size[1]), 1) if (size := _WORLD_SIZE.search(text)) else 1,
         devices={device.id: device.name for device in devices},
+        compute_major=min((device.major for device in devices), default=0),
     )

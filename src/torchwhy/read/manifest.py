@@ -28,14 +28,9 @@ class Window(msgspec.Struct):
     log: FileName | None = None
 
 
-class Hardware(msgspec.Struct):
-    cpu: str = ""
-
-
 class Rank(msgspec.Struct):
     rank: int
     world_size: int = 1
-    hardware: Hardware = msgspec.field(default_factory=Hardware)
     baseline_ns: list[Time] = []
     baseline_total_ns: Time | None = None
     windows: list[Window] = []

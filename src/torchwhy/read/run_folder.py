@@ -34,7 +34,7 @@ def load_run(manifest_path: Path, wanted_rank: int | None) -> Events:
         events = _recorded(folder, manifest, rank)
     else:
         events = assemble([decode_file(folder / rank.own_traces[-1])])
-    events.rank, events.ranks = rank.rank, sorted(usable)
+    events.rank, events.ranks, events.world_size = rank.rank, sorted(usable), rank.world_size
     # The recorder looks for steps as the job runs; the trace can show a loop that it could not see.
     outdated = "no-steps" if events.steps.source != "window" else None
     events.health += [note for note in (*manifest.notes, *rank.notes) if note.code != outdated]
@@ -58,7 +58,7 @@ def _recorded(folder: Path, manifest: Manifest, rank: Rank) -> Events:
         for loader in rank.facts.dataloaders
     ]
     facts = msgspec.structs.replace(rank.facts, dataloaders=loaders)
-    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, rank.world_size, rank.hardware.cpu, facts, sites)
+    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, facts, sites)
     return events
 
 
@@ -123,8 +123,8 @@ def _copy_shapes(events: Events, detail: Events, matches: Sequence[join.StepMatc
     texts: dict[bytes, int] = interner(host.texts)
     codes = np.array([texts[text] for text in detail.host.texts])
     for match in matches:
-        host.dims[match.light_rows] = codes[detail.host.dims[match.detail_rows]]
-        host.dtypes[match.light_rows] = codes[detail.host.dtypes[match.detail_rows]]
+        for column in ("dims", "dtypes", "values"):
+            getattr(host, column)[match.light_rows] = codes[getattr(detail.host, column)[match.detail_rows]]
     host.texts = list(texts)
 
 

@@ -18,6 +18,7 @@ class Args(msgspec.Struct, gc=False, frozen=True):
     dtypes: Raw = field(name="Input type", default=_ABSENT)
     dims: Raw = field(name="Input Dims", default=_ABSENT)
     old_dims: Raw = field(name="Input dims", default=_ABSENT)
+    values: Raw = field(name="Concrete Inputs", default=_ABSENT)
     stack: Raw = field(name="Call stack", default=_ABSENT)
     finished: Any = True
     size: Any = field(name="bytes", default=-1)

@@ -1,6 +1,7 @@
 """An explanation on one screen, the answer first."""
 
 from torchwhy.render import words
+from torchwhy.render.findings_text import findings_text
 from torchwhy.render.style import Style, bar, fit
 from torchwhy.results.explanation import Explanation
 from torchwhy.wording import counted, duration, percent
@@ -28,7 +29,9 @@ def explanation_text(explanation: Explanation, style: Style) -> str:
     sections = [
         headline + style.wrap(words.step_sentence(explanation)) + distortion,
         _ledger(explanation, style),
-        _phases(explanation, style),
+        *findings_text(explanation, style),
+        _phases(explanation, style)
+        + [line for text in words.closing_lines(explanation) for line in style.wrap(text, "", "  ")],
         _regions(explanation, style),
         [style.paint(line, "dim") for note in explanation.health for line in style.wrap(note.message, "Note: ")],
     ]

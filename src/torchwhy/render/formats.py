@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from torchwhy.results.efficiency import EfficiencyTable
 from torchwhy.results.explanation import Explanation
 from torchwhy.results.table import Table
 from torchwhy.wording import printable
@@ -24,18 +25,17 @@ def explanation_schema() -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Explanation)}
 
 
-def table_json(table: Table, limit: int | None = None) -> str:
-    rows = [dict(zip(table.columns, row, strict=True)) for row in _rows(table, limit)]
-    return to_json({"format": 1, "by": table.by, "sort": table.sort, "rows": rows, "health": table.health})
+def table_json(table: Table | EfficiencyTable, limit: int | None = None) -> str:
+    about = {key: value for key, value in msgspec.structs.asdict(table).items() if key != "columns"}
+    rows = [dict(zip(table.columns, row, strict=True)) for row in _rows(table.columns, limit)]
+    return to_json({"format": 1, **about, "rows": rows})
 
 
-def table_csv(table: Table, limit: int | None = None) -> str:
+def table_csv(columns: dict[str, list[Any]], limit: int | None = None) -> str:
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(table.columns)
-    writer.writerows(
-        [_spreadsheet_text(name), *(round(value, 6) for value in figures)] for name, *figures in _rows(table, limit)
-    )
+    writer.writerow(columns)
+    writer.writerows(map(_spreadsheet_cell, row) for row in _rows(columns, limit))
     return out.getvalue().removesuffix("\n")
 
 
@@ -52,10 +52,12 @@ def collapsed_stacks(tree: Table) -> str:
     return "\n".join(lines)
 
 
-def _rows(table: Table, limit: int | None) -> "zip[tuple[Any, ...]]":
-    return zip(*(column[: limit or None] for column in table.columns.values()), strict=True)
+def _rows(columns: dict[str, list[Any]], limit: int | None) -> "zip[tuple[Any, ...]]":
+    return zip(*(column[: limit or None] for column in columns.values()), strict=True)
 
 
-def _spreadsheet_text(name: str) -> str:
-    name = printable(name)
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+def _spreadsheet_cell(value: object) -> object:
+    if not isinstance(value, str):
+        return round(value, 6) if isinstance(value, float) else value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

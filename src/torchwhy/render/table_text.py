@@ -1,5 +1,6 @@
 """A table for the terminal. Columns that do not fit are dropped, the least useful first."""
 
+from torchwhy.knowledge.kernels import short_name
 from torchwhy.render.style import Style, fit
 from torchwhy.results.table import Table
 from torchwhy.wording import counted, duration, percent
@@ -30,7 +31,8 @@ def table_text(table: Table, style: Style, limit: int | None = None) -> str:
         return "No row matches."
     rows = _shown_rows(table, limit)
     depths = table.columns.get("depth")
-    names = [("  " * min(depths[row], 30) if depths else "") + table.columns["name"][row] for row in rows]
+    shorten = short_name if table.by in ("operator", "kernel") else str
+    names = [("  " * min(depths[row], 30) if depths else "") + shorten(table.columns["name"][row]) for row in rows]
     side = "cpu" if "cpu" in table.sort or not table.self_device_us else "device"
     cells = {key: [_cell(key, table.columns[key][row]) for row in rows] for key in _keys(table, side)}
     widths = {key: max(len(_TITLES[key]), *map(len, column)) + 2 for key, column in cells.items()}

@@ -1,7 +1,9 @@
 """The phrases that every format of an explanation shares."""
 
-from torchwhy.results.explanation import CauseKey, Explanation, Region
-from torchwhy.wording import counted, duration
+from torchwhy.results.explanation import CauseKey, Explanation, Finding, Region, Where
+from torchwhy.wording import counted, duration, percent, scaled
+
+HEALTHY_SHARE = 0.7
 
 _MEANINGS: dict[CauseKey, str] = {
     "compute": "kernels running",
@@ -37,9 +39,7 @@ def step_sentence(explanation: Explanation) -> str:
         return f"{time} recorded {place}, with no steps to tell apart"
     steps = counted(spread.count, "step")
     if spread.count > 1 and spread.median_ms and spread.min_ms is not None and spread.max_ms:
-        low, high = duration(spread.min_ms), duration(spread.max_ms)
-        span = f"{low.split()[0]}-{high}" if low.split()[1] == high.split()[1] else f"{low} to {high}"
-        steps += f": {span}, median {duration(spread.median_ms)}"
+        steps += f": {span(spread.min_ms, spread.max_ms)}, median {duration(spread.median_ms)}"
     how = "unprofiled" if explanation.step_basis == "unprofiled" else "profiled"
     return f"{time} per step {how} ({steps}) {place}"
 
@@ -59,3 +59,71 @@ def region_remark(explanation: Explanation, region: Region) -> str:
         return remark
     per_step = "" if explanation.step_basis == "window" else " a step"
     return f"{remark}; {round(region.calls, 2):g} calls{per_step}"
+
+
+def span(low_ms: float, high_ms: float) -> str:
+    low, high = duration(low_ms), duration(high_ms)
+    same_unit = low.split()[1] == high.split()[1] or not low_ms
+    return f"{low.split()[0]}-{high}" if same_unit else f"{low} to {high}"
+
+
+def gain_phrase(explanation: Explanation, finding: Finding) -> str:
+    if finding.gain_range_ms is None or finding.gain_ms is None:
+        return "gain not estimated"
+    per_step = "" if explanation.step_basis == "window" else " per step"
+    return f"saves {span(*finding.gain_range_ms)}{per_step}"
+
+
+def basis_phrase(explanation: Explanation, position: int) -> str:
+    finding = explanation.findings[position]
+    if finding.gain_ms is None:
+        return f"No estimate: {finding.assumption}."
+    worth = [
+        f"{_amount(expense.savings[position] or 0)}{unit}"
+        for expense, unit in ((explanation.money, ""), (explanation.energy_kwh, " kWh"))
+        if expense
+    ]
+    likely = f"{duration(finding.gain_ms)} ({percent(finding.gain_ms / explanation.step_ms)})"
+    saved = f" That is {' and '.join(worth)} {_per(explanation)}." if worth else ""
+    return f"Most likely {likely}, assuming {finding.assumption}; {finding.confidence} confidence.{saved}"
+
+
+def place_phrase(where: Where | None, module: str | None, with_source: bool = True) -> str:
+    parts = []
+    if where:
+        code = f"in {where.function}" if where.function else where.source if with_source else ""
+        parts.append(f"{where.file}:{where.line}{f'  {code}' if code else ''}")
+    if module:
+        parts.append(f"module {module}")
+    return ", ".join(parts)
+
+
+def no_findings_sentence(explanation: Explanation) -> str:
+    verdict, findings = explanation.verdict, explanation.findings
+    if verdict == "startup" and not any(finding.cause == "startup" for finding in findings):
+        return "These are one-off costs. Run the code a few times before recording, to see its steady speed."
+    if verdict == "unknown" or findings or any(note.code == "many-launchers" for note in explanation.health):
+        return ""
+    if explanation.ledger_ms.get("compute", 0) >= HEALTHY_SHARE * explanation.step_ms:
+        return "Nothing is wrong: the time goes to real work, and no known fault is worth fixing."
+    return "No known fault explains the rest. `torchwhy table` shows where the time goes."
+
+
+def closing_lines(explanation: Explanation) -> list[str]:
+    lines = []
+    if (efficiency := explanation.efficiency) and explanation.verdict == "compute":
+        rate = scaled(efficiency.tflops_per_s * 1e12, "FLOP/s")
+        of_peak = f", {percent(efficiency.mfu)} of the device's peak (MFU)" if efficiency.mfu is not None else ""
+        lines.append(f"Matrix work: {scaled(efficiency.flops, 'FLOP')}, at {rate}{of_peak}.")
+    for expense, title, unit in ((explanation.money, "Cost", ""), (explanation.energy_kwh, "Energy", " kWh")):
+        if expense:
+            lines.append(f"{title}: {_amount(expense.total)}{unit} {_per(explanation)}.")
+    return lines
+
+
+def _per(explanation: Explanation) -> str:
+    return "per million such runs" if explanation.step_basis == "window" else "per million steps"
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"

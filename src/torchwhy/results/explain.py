@@ -2,6 +2,7 @@
 
 from typing import Any, SupportsFloat, cast
 
+import msgspec
 import numpy as np
 
 from torchwhy.analysis.account import Account, account_for
@@ -11,16 +12,19 @@ from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
 from torchwhy.results import explanation as answer
 from torchwhy.results.caveats import baseline_notes, caveats
+from torchwhy.results.findings import Advice, advise
+from torchwhy.results.machine import Machine
 from torchwhy.results.summary import judge
-from torchwhy.trace.arrays import Floats, median
+from torchwhy.trace.arrays import Floats, distinct, median
 from torchwhy.trace.events import Events
 from torchwhy.trace.run import Run
 
 NS_PER_MS = 1e6
+MS_PER_HOUR = 3.6e6
 MAX_HOST_LEAD = 0.05  # of the baseline; a host that ends further ahead of the device did not time its steps
 
 
-def explain_events(events: Events, scope: Scope) -> answer.Explanation:
+def explain_events(events: Events, scope: Scope, machine: Machine) -> answer.Explanation:
     account = account_for(events, scope)
     count = int(account.counted.sum())
     profiled_ns = account.by_step[account.counted].sum(axis=0)
@@ -40,7 +44,18 @@ def explain_events(events: Events, scope: Scope) -> answer.Explanation:
         phases += account.by_phase @ scale
         phases[Phase.OTHER] += fit.unexplained_ns / NS_PER_MS
     verdict, summary = judge(events, account, ledger, fit)
-    totals = events.totals
+    totals, subject, advice = events.totals, _subject(events, account), Advice()
+    if verdict != "unknown":
+        advice = advise(events, account, fit, ledger, Cause[verdict.upper()], subject.name, machine.peak(subject.name))
+
+    def expense(per_device_hour: float | None) -> answer.Expense | None:
+        if per_device_hour is None:
+            return None
+        devices = max(len(distinct(events.device.device)), 1) * max(events.world_size, len(events.ranks))
+        per_ms = per_device_hour * devices * 1e6 / MS_PER_HOUR
+        savings = [None if each.gain_ms is None else each.gain_ms * per_ms for each in advice.findings]
+        return answer.Expense(float(ledger.sum()) * per_ms, savings)
+
     return answer.Explanation(
         verdict=verdict,
         summary=summary,
@@ -55,8 +70,10 @@ def explain_events(events: Events, scope: Scope) -> answer.Explanation:
             for r in account.regions
             if (by_cause := _keyed(Cause, r.ns_by_cause * scale))
         ],
-        findings=[],
-        subject=_subject(events, account),
+        **msgspec.structs.asdict(advice),
+        money=expense(machine.price),
+        energy_kwh=expense(machine.watts and machine.watts / 1000),
+        subject=subject,
         device=answer.DeviceSummary(totals.events, totals.busy_ns / NS_PER_MS) if totals else None,
         ranks=answer.Ranks(len(events.ranks), None) if len(events.ranks) > 1 else None,
         step_source=cast(Any, events.steps.source),
@@ -96,7 +113,4 @@ def _baseline_spread(run: Run, account: Account) -> answer.Spread:
 def _subject(events: Events, account: Account) -> answer.Subject:
     if account.device is None:
         return answer.Subject(events.rank, None, "an unrecorded device" if account.unseen_device else "the CPU")
-    # ROCm numbers its devices one way in the events and another in the list, which is harmless if all are alike.
-    names = set(events.device_names.values())
-    name = names.pop() if len(names) == 1 else events.device_names.get(account.device)
-    return answer.Subject(events.rank, account.device, name or "the device")
+    return answer.Subject(events.rank, account.device, events.device_name(account.device) or "the device")

@@ -60,17 +60,52 @@ class Region(msgspec.Struct, frozen=True):
 
 
 class Where(msgspec.Struct, frozen=True):
+    """A line of the user's own code. With `function`, the trace only tells the function that it lies in."""
+
     file: str
     line: int
+    source: str | None
+    function: str | None
 
 
 class Finding(msgspec.Struct, frozen=True):
+    """A fault. Its gain is no more than it adds to the findings above it, so gains can be summed."""
+
     rule: str
     cause: CauseKey | Literal["memory"]
+    title: str
     gain_ms: float | None
     gain_range_ms: tuple[float, float] | None
     confidence: Literal["high", "medium", "low"]
     where: Where | None
+    module: str | None
+    evidence: str
+    fix: str
+    assumption: str
+
+
+class Hotspot(msgspec.Struct, frozen=True):
+    """Compute per step in one operator, at one line, in one module or a group of like ones."""
+
+    name: str
+    ms: float
+    where: Where | None
+    module: str | None
+
+
+class Efficiency(msgspec.Struct, frozen=True):
+    """Matrix products, convolutions and attention per step. `mfu` is null without a known peak."""
+
+    flops: float
+    tflops_per_s: float
+    mfu: float | None
+
+
+class Expense(msgspec.Struct, frozen=True):
+    """Money or kilowatt-hours per million steps, over all ranks. Savings are in the order of the findings."""
+
+    total: float
+    savings: list[float | None]
 
 
 class Explanation(msgspec.Struct, frozen=True, kw_only=True):
@@ -87,6 +122,11 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     phases_ms: dict[Literal["data", "forward", "backward", "optimizer", "other"], float]
     regions: list[Region]
     findings: list[Finding]
+    folded: list[str]
+    hotspots: list[Hotspot]
+    efficiency: Efficiency | None
+    money: Expense | None
+    energy_kwh: Expense | None
     subject: Subject
     device: DeviceSummary | None
     ranks: Ranks | None

@@ -1,6 +1,7 @@
 """The tables of a trace as NumPy columns. Times are integer nanoseconds from the trace's origin."""
 
 from functools import cached_property
+from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -9,6 +10,8 @@ from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Ints, Mask, take
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role
+
+_Table = TypeVar("_Table", bound=msgspec.Struct)
 
 
 class Spans(msgspec.Struct, dict=True, eq=False):
@@ -55,9 +58,10 @@ class HostEvents(Spans):
     finished: Mask  # false: still open when recording stopped, so its end is not real
     sequence: Ints  # autograd's number for the node that it made or ran, or NONE
     forward_thread: Ints  # autograd's own id of the thread that made that node; 0 in the forward pass
-    texts: list[bytes]  # JSON that is decoded only on demand; the next two columns point into it
+    texts: list[bytes]  # JSON that is decoded only on demand; the next three columns point into it
     dims: Ints
     dtypes: Ints
+    values: Ints  # the scalar inputs of convolutions and attention
 
     @cached_property
     def parent(self) -> Ints:
@@ -68,6 +72,9 @@ class HostEvents(Spans):
         parent = np.full(len(self), NONE)
         parent[rows] = take(rows, self.subset(rows).parent)
         return parent
+
+    def only(self, rows: Ints) -> "HostEvents":
+        return _rows_of(self, rows)
 
     def having(self, *roles: Role) -> Mask:
         """The finished events with one of these roles."""
@@ -111,6 +118,14 @@ class DeviceWork(msgspec.Struct, dict=True, eq=False):
 
     def union(self, rows: Ints | Mask) -> Intervals:
         return Intervals.union(self.start[rows], self.end[rows])
+
+    def only(self, rows: Ints) -> "DeviceWork":
+        return _rows_of(self, rows)
+
+
+def _rows_of(table: _Table, rows: Ints) -> _Table:
+    fields = msgspec.structs.astuple(table)
+    return type(table)(*(field[rows] if isinstance(field, np.ndarray) else field for field in fields))
 
 
 class MemoryEvents(msgspec.Struct, eq=False):

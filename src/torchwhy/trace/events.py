@@ -29,12 +29,14 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     read_memory: Callable[[], MemoryEvents]
     thread_ids: list[str]
     device_names: dict[int, str]  # every device that the machine listed, used or not
+    compute_major: int  # their lowest compute capability, or 0
     windows: Intervals  # the stretches of recording, one for each file
     origin_ns: int  # time zero, since the Unix epoch where the trace tells
     complete: bool  # false when the input ends before its last event
     has_frames: bool
     totals: DeviceTotals | None
     rank: int | None
+    world_size: int
     ranks: list[int]  # every rank in the input
     health: list[Note]
     # Only a recorded run has the rest.
@@ -45,18 +47,42 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     collections: Intervals = msgspec.field(default_factory=Intervals.none)  # of garbage
 
     @cached_property
-    def frames(self) -> Spans:
+    def _unordered_frames(self) -> Spans:
         return self.read_frames()
+
+    def frames_named(self, test: Callable[[str], object]) -> Spans:
+        """Some of the Python frames. There are often millions, and only those wanted are put in order."""
+        frames = self._unordered_frames
+        return Spans.ordered(*msgspec.structs.astuple(frames.subset(match_names(frames.names, frames.name, test))))
+
+    @cached_property
+    def frames(self) -> Spans:
+        return self.frames_named(bool)
 
     @cached_property
     def modules(self) -> Spans:
         """The calls of `nn.Module`s."""
         if self.logged_modules is not None:
             return self.logged_modules
-        frames = self.frames
-        modules = frames.subset(match_names(frames.names, frames.name, lambda n: n.startswith(MODULE_PREFIX)))
-        modules.names = [name.removeprefix(MODULE_PREFIX) for name in frames.names]
+        modules = self.frames_named(lambda name: name.startswith(MODULE_PREFIX))
+        modules.names = [name.removeprefix(MODULE_PREFIX) for name in modules.names]
         return modules
+
+    def device_name(self, device: int | None) -> str:
+        # ROCm numbers its devices one way in the events and another in the list, which is harmless if all are alike.
+        names = set(self.device_names.values())
+        return "" if device is None else names.pop() if len(names) == 1 else self.device_names.get(device, "")
+
+    def between(self, start: int, end: int, work: Ints) -> "Events":
+        """What the host began in this time, and the given device work. Frames and lines are left whole."""
+        rows = np.flatnonzero((self.host.start >= start) & (self.host.start < end))
+        device = self.device.only(work)
+        renumbered = np.full(len(self.host) + 1, NONE)
+        renumbered[rows] = np.arange(len(rows))
+        device.launch = renumbered[device.launch]
+        part = msgspec.structs.replace(self, host=self.host.only(rows), device=device, known_steps=self.steps)
+        part.main_thread, part.crew = self.main_thread, self.crew
+        return part
 
     @cached_property
     def memory(self) -> MemoryEvents:

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from torchwhy.trace.arrays import NONE, Ints, Mask, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, take
 
 
 class Intervals(msgspec.Struct, frozen=True):
@@ -42,6 +42,17 @@ class Intervals(msgspec.Struct, frozen=True):
         first = np.maximum(np.append(start, self.end), start)
         last = np.minimum(np.append(self.start, end), end)
         return Intervals(first, last).at_least(1)
+
+    def both(self, other: "Intervals") -> "Intervals":
+        edges = distinct(np.concatenate([self.edges, other.edges]))
+        inside = self.covers(edges[:-1]) & other.covers(edges[:-1])
+        return Intervals.union(edges[:-1][inside], edges[1:][inside])
+
+    def either(self, other: "Intervals") -> "Intervals":
+        return Intervals.union(np.append(self.start, other.start), np.append(self.end, other.end))
+
+    def without(self, other: "Intervals") -> "Intervals":
+        return self.both(other.gaps(-FOREVER // 2, FOREVER // 2)) if len(other.start) else self
 
     def at_least(self, length: int) -> "Intervals":
         keep = self.end - self.start >= length

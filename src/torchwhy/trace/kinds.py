@@ -37,6 +37,7 @@ class Role(IntEnum):
     CAPTURE_BEGIN = 17
     CAPTURE_END = 18
     PROFILER = 19
+    STREAM_WAIT = 20
 
 
 class Work(IntEnum):

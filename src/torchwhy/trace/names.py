@@ -33,6 +33,7 @@ _RUNTIME = _alternatives(
         Role.GRAPH_LAUNCH: r".*GraphLaunch",
         Role.LAUNCH: r".*(?:Launch(?:Cooperative)?Kernel|KernelLaunch)|runFunction",
         Role.SYNC: r".*[sS]ynchronize|ur(?:QueueFinish|EventWait)",
+        Role.STREAM_WAIT: r".*StreamWaitEvent",
         Role.COPY: r".*[mM]emcpy",
         Role.ALLOCATION: r"(?:cuda|hip)(?:Host)?(?:Malloc|Alloc|Free)|urUSM\w*(?:Alloc|Free)"
         r"|cuMem(?:Alloc|Free|Create|Map|Unmap|Release|SetAccess)",

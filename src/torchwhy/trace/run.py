@@ -9,6 +9,7 @@ class Site(msgspec.Struct, frozen=True):
     file: str
     line: int
     source: str = ""
+    function: str | None = None  # set where `line` is only the line that defines this function
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}  {self.source}".rstrip()
@@ -67,7 +68,5 @@ class Facts(msgspec.Struct, frozen=True):
 class Run(msgspec.Struct, frozen=True):
     baseline_ns: list[int]  # unprofiled steps as the host saw them
     baseline_total_ns: int | None  # those steps from one device fence to the next
-    world_size: int
-    cpu: str
     facts: Facts
     sites: list[Site]  # what the names of `Events.lines` stand for

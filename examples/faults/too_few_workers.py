@@ -1,0 +1,11 @@
+# Runs on: cpu
+
+from harness import FIXED, SlowPhotos, Trainer, timed
+from torch.utils.data import DataLoader
+
+trainer = Trainer()
+batches = iter(DataLoader(SlowPhotos(0.004), batch_size=6, num_workers=2 if FIXED else 1))
+for _ in timed():
+    next(batches)  # fault
+    trainer.step()
+    trainer.model(trainer.input)

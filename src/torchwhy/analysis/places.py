@@ -1,0 +1,101 @@
+"""Where in the user's own code something happened."""
+
+import re
+import sys
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from torchwhy.trace.arrays import NONE, Ints, sum_by, take
+from torchwhy.trace.columns import Spans
+from torchwhy.trace.events import Events
+from torchwhy.trace.run import Site
+
+_FRAME = re.compile(r"(.+)\((\d{1,9})\): (.+)")
+# The profiler strips site-packages from paths, so a library shows only by its name.
+_LIBRARIES = """
+    PIL accelerate aiter apex bitsandbytes click datasets deepspeed diffusers einops flash_attn flashinfer functorch
+    hydra IPython ipykernel lightning lightning_fabric lightning_utilities megatron numpy pandas peft pytorch_lightning
+    ray safetensors scipy sentence_transformers sglang sklearn sympy timm tokenizers torch torchaudio torchmetrics
+    torchvision torchwhy tornado tqdm traitlets transformer_engine transformers triton triton_kernels trl typer
+    typing_extensions vllm wandb xformers xfuser zmq
+"""
+_NOT_USERS = {*_LIBRARIES.split(), *sys.stdlib_module_names} - {"test", "profile", "code"}
+
+
+class Spots(msgspec.Struct, frozen=True):
+    """Moments on host threads, each with the time that it stands for."""
+
+    thread: Ints
+    time: Ints
+    weight: Ints
+
+
+class Place(msgspec.Struct, frozen=True):
+    site: Site | None
+    module: str | None
+
+
+class Places:
+    def __init__(self, events: Events) -> None:
+        self._events = events
+
+    @cached_property
+    def code(self) -> Spans:
+        """The user's lines in a recorded run. In a bare trace, the user's functions."""
+        events = self._events
+        return events.lines if events.lines is not None else events.frames_named(_is_users)
+
+    def site(self, code: int) -> Site | None:
+        if code == NONE:
+            return None
+        if self._events.run and self._events.lines is not None:
+            return self._events.run.sites[code]
+        frame = _FRAME.fullmatch(self.code.names[code])
+        return Site(frame[1], int(frame[2]), function=frame[3]) if frame else None
+
+    def codes(self, spots: Spots) -> tuple[Ints, Ints]:
+        """For each spot, the name in `code` and the name in `Events.modules`, or NONE."""
+        crew = self._events.crew[spots.thread]
+
+        def innermost(spans: Spans) -> Ints:
+            own = spans.enclosing(spots.thread, spots.time)
+            return take(spans.name, np.where(own == NONE, spans.enclosing(crew, spots.time), own))
+
+        return innermost(self.code), innermost(self._events.modules)
+
+    def heaviest(self, spots: Spots) -> Place:
+        """The site with the most weight, and the module that holds at least half of all of it."""
+        code, module = self.codes(spots)
+        weight = spots.weight + 1
+        by_site = sum_by(code, weight, len(self.code.names))
+        site = int(by_site.argmax()) if by_site.any() and 10 * by_site.max() >= weight.sum() else NONE
+        names, by_name = self._events.modules.names, dict[str, int]()
+        totals = sum_by(module, weight, len(names))
+        groups = group_modules([names[used] for used in np.flatnonzero(totals).tolist()])
+        for group, total in zip(groups, totals[totals > 0].tolist(), strict=True):
+            by_name[group] = by_name.get(group, 0) + total
+        return Place(self.site(site), next((name for name, total in by_name.items() if 2 * total > weight.sum()), None))
+
+
+def group_modules(names: list[str]) -> list[str]:
+    """Each name, with a star for its numbers where several differ only in those: `layers.*.attn`."""
+    starred = [re.sub(r"(?<![^._])\d+(?![^. ])", "*", name) for name in names]
+    members: dict[str, set[str]] = {}
+    for pattern, name in zip(starred, names, strict=True):
+        members.setdefault(pattern, set()).add(name)
+    return [pattern if len(members[pattern]) > 1 else name for pattern, name in zip(starred, names, strict=True)]
+
+
+def _is_users(name: str) -> bool:
+    if name.startswith(("<", "nn.Module", "torch/")) or "): " not in name:
+        return False
+    path = name.replace("\\", "/").rpartition("(")[0]
+    if any(
+        part in path
+        for part in ("-packages/", "/lib/python", "torchinductor_", "torch_compile_cache", "/vllm/", "/sglang/")
+    ):
+        return False
+    top = path.partition("/")[0].removesuffix(".py")
+    return top not in _NOT_USERS

@@ -1,0 +1,36 @@
+"""A few steps that stand for the rest. The rules look at these, so their cost does not grow with the trace."""
+
+import msgspec
+import numpy as np
+
+from torchwhy.analysis.account import Account
+from torchwhy.trace.arrays import runs
+from torchwhy.trace.events import Events
+
+MAX_EVENTS = 25_000
+
+
+class Sample(msgspec.Struct, frozen=True):
+    steps: slice
+    start: int  # on the host
+    end: int
+
+    @property
+    def count(self) -> int:
+        return int(self.steps.stop - self.steps.start)
+
+
+def choose_sample(events: Events, account: Account) -> Sample:
+    """The run of counted steps, within the budget, whose ledger is most like the mean of them all."""
+    steps, by_step = events.steps, account.by_step
+    affordable = max(1, MAX_EVENTS * len(steps) // max(len(events.host) + len(events.device), 1))
+    stretches = [part for key, part in runs(np.where(account.counted, steps.window, -1)) if key >= 0]
+    size = min(affordable, max(part.stop - part.start for part in stretches))
+    firsts = np.concatenate([np.arange(part.start, part.stop - size + 1) for part in stretches])
+    running = np.vstack([np.zeros_like(by_step[:1]), np.cumsum(by_step, axis=0)])
+    distance = np.abs((running[firsts + size] - running[firsts]) / size - by_step[account.counted].mean(axis=0))
+    first = int(firsts[distance.sum(axis=1).argmin()])
+    last = first + size - 1
+    follows = last + 1 < len(steps) and steps.window[last + 1] == steps.window[last]
+    end = int(steps.start[last + 1] if follows else steps.end[last])
+    return Sample(slice(first, last + 1), int(steps.start[first]), max(end, int(steps.start[first]) + 1))

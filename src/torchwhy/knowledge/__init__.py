@@ -1,0 +1,1 @@
+"""What names mean, in plain words. Data that grows: add new names here."""

@@ -1,0 +1,115 @@
+"""The findings, hotspots and efficiency of an explanation."""
+
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+
+from torchwhy.analysis.account import Account
+from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.distortion import Fit
+from torchwhy.analysis.peaks import Peak
+from torchwhy.analysis.places import group_modules
+from torchwhy.analysis.pricing import Pricer
+from torchwhy.analysis.roofline import operator_rates
+from torchwhy.analysis.sample import choose_sample
+from torchwhy.knowledge.kernels import short_name
+from torchwhy.results import explanation as answer
+from torchwhy.rules.engine import Priced, diagnose
+from torchwhy.rules.job import Job
+from torchwhy.trace import nesting
+from torchwhy.trace.arrays import NONE, Floats, take
+from torchwhy.trace.events import Events
+from torchwhy.trace.kinds import Work
+from torchwhy.trace.run import Site
+
+MAX_HOTSPOTS = 5
+
+
+class Advice(msgspec.Struct, frozen=True):
+    findings: list[answer.Finding] = []
+    folded: list[str] = []
+    hotspots: list[answer.Hotspot] = []
+    efficiency: answer.Efficiency | None = None
+
+
+def advise(events: Events, account: Account, fit: Fit, ledger: Floats, verdict: Cause, name: str, peak: Peak) -> Advice:
+    sample = choose_sample(events, account)
+    pricer = Pricer(events, account, sample, fit, ledger)
+    job = Job(events, account, sample, pricer.work, ledger, verdict, name)
+    diagnosis = diagnose(job, pricer)
+    return Advice(
+        findings=[_finding(each) for each in diagnosis.findings],
+        folded=list(dict.fromkeys(each.rule.name for each in diagnosis.folded)),
+        hotspots=_hotspots(job) if verdict is Cause.COMPUTE else [],
+        efficiency=_efficiency(job, peak),
+    )
+
+
+def _finding(found: Priced) -> answer.Finding:
+    sighting, gain, place = found.sighting, found.gain_ms, found.place
+    return answer.Finding(
+        rule=found.rule.name,
+        cause=cast(Any, found.cause.key),
+        title=found.rule.title,
+        gain_ms=gain[1] if gain else None,
+        gain_range_ms=(gain[0], gain[2]) if gain else None,
+        confidence=sighting.confidence,
+        where=_where(place.site) if place else None,
+        module=place.module if place else None,
+        evidence=sighting.evidence,
+        fix=sighting.fix,
+        assumption=sighting.assumption,
+    )
+
+
+def _where(site: Site | None) -> answer.Where | None:
+    return answer.Where(site.file, site.line, site.source or None, site.function) if site else None
+
+
+def _hotspots(job: Job) -> list[answer.Hotspot]:
+    """Compute by operator, line and module. Backward work counts for its forward operator."""
+    host, device = job.host, job.device
+    called = nesting.nearest(host.parent, job.outermost(job.named("aten::.*") & job.events.on_main_crew))
+    if job.on_gpu:
+        work = np.flatnonzero(
+            (device.work != Work.COLLECTIVE) & (device.work != Work.TRANSFER) & (device.launch != NONE)
+        )
+        rows, ns = device.launch[work], device.duration[work]
+        fallback = {code: short_name(device.names[code]) for code in set(device.name.tolist())}, device.name[work]
+    else:
+        rows = np.flatnonzero(job.outermost(job.named("aten::.*|## Call Compiled.*") & job.events.on_main_crew))
+        ns, fallback = (
+            job.doing(Cause.COMPUTE).overlap(host.start[rows], host.end[rows]),
+            (dict(enumerate(host.names)), host.name[rows]),
+        )
+    forward = take(called, job.events.forward[rows])
+    operator = take(host.name, np.where(forward == NONE, called[rows], forward))
+    site, module = job.places.codes(job.at(rows))
+    used = sorted(set(module.tolist()) - {NONE})
+    modules = dict(zip(used, group_modules([job.whole.modules.names[code] for code in used]), strict=True))
+    totals: dict[tuple[str, int, str | None], int] = {}
+    for code, other, line, owner, time in zip(
+        *(a.tolist() for a in (operator, fallback[1], site, module, ns)), strict=True
+    ):
+        key = host.names[code] if code != NONE else fallback[0][other], line, modules.get(owner)
+        totals[key] = totals.get(key, 0) + time
+    scale = job.ledger_ms[Cause.COMPUTE] / max(int(ns.sum()), 1)
+    top = sorted(totals.items(), key=lambda entry: -entry[1])[:MAX_HOTSPOTS]
+    return [
+        answer.Hotspot(name, float(time * scale), _where(job.places.site(line)), owner)
+        for (name, line, owner), time in top
+        if time
+    ]
+
+
+def _efficiency(job: Job, peak: Peak) -> answer.Efficiency | None:
+    found = operator_rates(job.events, peak, matrix_only=True) if job.host.dims.any() else None
+    if not found or not found.rates or not found.complete:
+        return None
+    flops = sum(rate.cost.flops * rate.calls for rate in found.rates) / job.sample.count
+    mfu = None
+    if all(rate.peak_tflops for rate in found.rates):
+        at_peak_ns = sum(rate.cost.flops * rate.calls / (1000 * (rate.peak_tflops or 1)) for rate in found.rates)
+        mfu = job.ms(at_peak_ns) / job.step_ms
+    return answer.Efficiency(flops, flops / job.step_ms / 1e9, mfu)

@@ -1,0 +1,104 @@
+"""Runs the rules, prices what they see by replay, and ranks it with no time counted twice."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.places import Place
+from torchwhy.analysis.pricing import Pricer
+from torchwhy.analysis.replay import Change, Factors, Outlook
+from torchwhy.rules.catalogue import RULES
+from torchwhy.rules.job import Job
+from torchwhy.rules.rule import Rule, Sighting
+from torchwhy.trace.arrays import Mask
+
+TRIVIAL_SHARE = 0.03  # of the step
+UNPRICED_WEIGHT = 0.5  # a finding with no estimate ranks as if it won this much of its stake
+DRIFT_SHARE = 0.04  # of a gain: how far one run's steps differ from another's
+
+
+class Priced(msgspec.Struct):
+    rule: Rule
+    sighting: Sighting
+    gain_ms: tuple[float, float, float] | None  # worst, expected, best
+    place: Place | None = None
+
+    @property
+    def cause(self) -> Cause:
+        return self.rule.cause if self.sighting.cause is None else self.sighting.cause
+
+    @property
+    def weight(self) -> float:
+        return self.gain_ms[Outlook.EXPECTED] if self.gain_ms else UNPRICED_WEIGHT * self.sighting.stake_ms
+
+
+class Diagnosis(msgspec.Struct, frozen=True):
+    findings: list[Priced]
+    folded: list[Priced]  # too small to matter
+
+
+def diagnose(job: Job, pricer: Pricer) -> Diagnosis:
+    found = sorted(_sightings(job, pricer), key=lambda each: -each.weight)
+    # Two fixes can be worth the same idle time. Each gets no more than it adds to those ranked above it.
+    together, gained = Change(), 0.0
+    for each in found:
+        if each.sighting.change and each.gain_ms and _matters(each, job):
+            together += each.sighting.change
+            total = pricer.gain_ms(together, Outlook.EXPECTED, each.cause) if gained else each.weight
+            kept = float(np.clip((total - gained) / each.weight, 0, 1)) if each.weight else 1
+            worst, expected, best = (gain * kept for gain in each.gain_ms)
+            each.gain_ms, gained = (worst, expected, best), gained + expected
+    found.sort(key=lambda each: -each.weight)
+    findings = [each for each in found if _matters(each, job)]
+    for each in findings:
+        each.place = job.places.heaviest(each.sighting.at) if each.sighting.at else None
+    return Diagnosis(findings, [each for each in found if not _matters(each, job) and each.weight > 0])
+
+
+def _matters(found: Priced, job: Job) -> bool:
+    return found.sighting.always or found.weight >= TRIVIAL_SHARE * job.step_ms
+
+
+def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
+    claimed_work: Mask = np.zeros(len(job.whole.device), dtype=bool)
+    for rule in RULES.values():
+        for sighting in list(rule.detect(job)):
+            if sighting.change is None:
+                yield Priced(rule, sighting, None)
+                continue
+            change = _unclaimed(sighting.change, job, claimed_work)
+            found = Priced(rule, msgspec.structs.replace(sighting, change=change), None)
+            expected = pricer.gain_ms(change, Outlook.EXPECTED, found.cause)
+            found.gain_ms = expected, expected, expected
+            if _matters(found, job):
+                worst, best = (
+                    pricer.gain_ms(change, outlook, found.cause) for outlook in (Outlook.WORST, Outlook.BEST)
+                )
+                best = min(max(best, expected) * (1 + DRIFT_SHARE), job.step_ms)
+                found.gain_ms = min(worst, expected) * (1 - DRIFT_SHARE), min(expected, best), best
+                if not sighting.shared:
+                    _claim(change, job, claimed_work)
+            yield found
+
+
+def _unclaimed(change: Change, job: Job, claimed_work: Mask) -> Change:
+    def free(factors: Factors, keep: Mask) -> Factors:
+        worst, expected, best = (each[keep] if isinstance(each, np.ndarray) else each for each in factors)
+        return worst, expected, best
+
+    return msgspec.structs.replace(
+        change,
+        host=[(time.without(job.claimed), factors) for time, factors in change.host],
+        device=[(rows[~claimed_work[rows]], free(factors, ~claimed_work[rows])) for rows, factors in change.device],
+    )
+
+
+def _claim(change: Change, job: Job, claimed_work: Mask) -> None:
+    """Side effects that cost time claim nothing."""
+    for time, factors in change.host:
+        if factors[Outlook.EXPECTED] < 1:
+            job.claimed = job.claimed.either(time)
+    for rows, scale in change.device:
+        claimed_work[rows] |= scale[Outlook.EXPECTED] < 1

@@ -1,0 +1,40 @@
+from collections.abc import Iterator
+
+import numpy as np
+
+from torchwhy.analysis.causes import Cause
+from torchwhy.rules.job import Job
+from torchwhy.rules.rule import Rule, Sighting
+from torchwhy.trace.kinds import Work
+from torchwhy.wording import duration
+
+MIN_SHARE = 0.1
+
+
+def detect(job: Job) -> Iterator[Sighting]:
+    if job.share(Cause.COMMUNICATION) < MIN_SHARE:
+        return
+    work, exposed = np.asarray(job.device.work == Work.COLLECTIVE), float(job.ledger_ms[Cause.COMMUNICATION])
+    total = f", of {job.time(job.device.union(work).total)} in {job.many(work.sum(), 'collective')}"
+    yield Sighting(
+        evidence=f"{duration(exposed)} is exposed{total if work.any() else ''}.",
+        fix="Look for a late rank; if there is none, use a larger batch or accumulate under no_sync()",
+        assumption="one rank's trace cannot tell waiting from transfer",
+        stake_ms=exposed,
+        at=job.at_work(work) if work.any() else job.during(job.doing(Cause.COMMUNICATION)),
+    )
+
+
+RULE = Rule(
+    name="exposed-communication",
+    title="Collectives run while no compute hides them",
+    cause=Cause.COMMUNICATION,
+    seen="A tenth or more of the step goes to collectives with nothing else running.",
+    why="A collective lasts until the slowest rank has arrived and the data has crossed the network. Only compute "
+    "that runs meanwhile hides it.",
+    fix="Look at the other ranks with --rank: if one of them shows little communication, the rest are waiting for "
+    "it. Otherwise give each rank more work per step, accumulate gradients under no_sync(), or send them in "
+    "bfloat16.",
+    ignore="When the job is spread over ranks for memory, and not for speed.",
+    detect=detect,
+)

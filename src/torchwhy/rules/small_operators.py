@@ -1,0 +1,60 @@
+from collections.abc import Iterator
+
+from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.replay import Change
+from torchwhy.rules.job import Job
+from torchwhy.rules.rule import Rule, Sighting
+from torchwhy.trace.arrays import median
+from torchwhy.trace.kinds import Role
+from torchwhy.wording import duration
+
+MIN_SHARE = 0.2
+
+
+def detect(job: Job) -> Iterator[Sighting]:
+    calls = job.calls[~job.claimed.covers(job.host.start[job.calls])]
+    if job.share(Cause.OVERHEAD) < MIN_SHARE or not (len(calls) or len(job.device)):
+        return
+    dispatch = job.doing(Cause.OVERHEAD)
+    if job.on_gpu:
+        typical = duration(median(job.device.duration) / 1e6) if len(job.device) else "nothing"
+        evidence = f"{job.per_step(len(job.device))} kernels run {job.each_step}; the typical one takes {typical}, "
+        evidence += f"and the CPU needs {duration(dispatch.total / max(len(job.device), 1) / 1e6)} to get to the next."
+        fix, assumption, factors = (
+            "torch.compile(model, mode='reduce-overhead'), or a larger batch",
+            "CUDA graphs",
+            (0.6, 0.25, 0.03),
+        )
+        if job.having(Role.GRAPH_LAUNCH).any():
+            fix, factors = "Capture more of the step in the CUDA graph, or use a larger batch", (0.9, 0.6, 0.2)
+    else:
+        typical = duration(median(job.host.duration[calls]) / 1e6)
+        evidence = f"{job.per_step(len(calls))} operators run {job.each_step}; the typical one takes {typical}."
+        fix, assumption, factors = (
+            "A larger batch, which will take little longer; or torch.compile(model)",
+            "torch.compile",
+            (1, 0.6, 0.25),
+        )
+    yield Sighting(
+        evidence=evidence,
+        fix=fix,
+        assumption=assumption,
+        change=Change(host=[(dispatch, factors)]),
+        at=job.at(calls),
+        confidence="low" if job.whole.has_frames or not job.on_gpu else "medium",
+    )
+
+
+RULE = Rule(
+    name="small-operators",
+    title="The operators are too small for the cost of calling them",
+    cause=Cause.OVERHEAD,
+    seen="A large part of the step is dispatch and launch overhead that no more specific finding explains.",
+    why="Python, the dispatcher and a kernel launch cost several microseconds per operator. When the work is as "
+    "short as that, the hardware mostly waits.",
+    fix="Do more per call, with a larger batch: the step will take about as long. On a GPU, CUDA graphs replay a "
+    "whole step as one launch; torch.compile(mode='reduce-overhead') sets them up. On a CPU, torch.compile "
+    "merges operators.",
+    ignore="When the step is fast enough, or shapes change on every step so that nothing can be replayed.",
+    detect=detect,
+)

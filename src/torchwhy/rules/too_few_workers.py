@@ -1,0 +1,54 @@
+from collections.abc import Iterator
+
+from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.replay import Change
+from torchwhy.rules.job import Job
+from torchwhy.rules.rule import Rule, Sighting
+from torchwhy.rules.worker_restart import epoch_turns
+from torchwhy.trace.kinds import Role
+from torchwhy.wording import counted
+
+MIN_WAIT_NS = 1_000_000
+
+
+def detect(job: Job) -> Iterator[Sighting]:
+    waits = job.having(Role.INPUT) & job.named(r".*MultiProcessing.*") & (job.host.duration > MIN_WAIT_NS)
+    waits &= ~epoch_turns(job)
+    if not waits.any() or job.share(Cause.INPUT) < 0.05:
+        return
+    time = job.host.union(waits)
+    workers = max((loader.num_workers for loader in job.facts.dataloaders), default=0)
+    crowded = bool(workers and job.facts.cores and 2 * workers > job.facts.cores)
+    # The workers set the pace now, so twice as many halve it at best.
+    step_ns = job.step_ms * 1e6
+    fix = (
+        f"DataLoader(..., num_workers={2 * workers})"
+        if workers
+        else "Twice as many workers: DataLoader(..., num_workers=...)"
+    )
+    yield Sighting(
+        evidence=f"The loop waits {job.time(time.total)} for {counted(workers, 'worker') if workers else 'the workers'}.",
+        fix=f"{fix}, or cheaper samples: there are only {job.facts.cores} cores" if crowded else fix,
+        assumption="twice the workers",
+        change=Change(
+            host=[(time, (0.4, 0.08, 0.02))],
+            floor_ns=((0.95 if crowded else 0.7) * step_ns, (0.7 if crowded else 0.53) * step_ns, 0.46 * step_ns),
+        ),
+        at=job.at(waits),
+        confidence="low" if crowded else "medium",
+    )
+
+
+RULE = Rule(
+    name="too-few-workers",
+    title="The DataLoader's workers cannot keep up",
+    cause=Cause.INPUT,
+    seen="The training process waits for batches although its DataLoader has workers.",
+    why="Each worker builds whole batches in turn. When together they are slower than the model, the prefetched "
+    "batches run out and the model waits.",
+    fix="Raise num_workers while there are free cores. Beyond that, make a sample cheaper: decode once and cache, "
+    "store smaller files, or move augmentation to the GPU.",
+    ignore="When the wait is only at the start of an epoch, or the disk or the network is the limit: more workers "
+    "then change nothing.",
+    detect=detect,
+)
