@@ -1,6 +1,7 @@
 """Recording a block in this process."""
 
 import gc
+import os
 import sys
 
 import pytest
@@ -9,6 +10,7 @@ from record.recording import Recording
 
 from torchwhy.record.block import BlockRecorder
 from torchwhy.record.label import label
+from torchwhy.record.quiet import quiet
 
 
 @pytest.fixture
@@ -124,3 +126,10 @@ def test_compiled_code_is_not_compiled_again_and_labels_do_not_break_it(recorded
     assert recorded(block).kinds == ["light", "detail"]
     forward(torch.ones(4))
     assert len(graphs) == 1
+
+
+def test_only_the_profilers_own_lines_are_kept_from_stderr(capfd):
+    with quiet():
+        os.write(2, b"[rank0]:[W102 08:58:32.294783413 profiler_kineto.cpp:737] Toggling CPU activity\n")
+        os.write(2, b"epoch 3, from another thread\n")
+    assert capfd.readouterr().err == "epoch 3, from another thread\n"

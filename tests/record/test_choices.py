@@ -44,7 +44,7 @@ def test_windows_shrink_for_slow_steps():
     def sizes(pace):
         return pace.first_steps(), pace.baseline(), pace.light(), pace.detail()
 
-    assert sizes(Pace(50_000)) == (6, 500, 40, 2)
+    assert sizes(Pace(50_000)) == (6, 4000, 40, 2)
     assert sizes(Pace(60 * SECOND)) == (2, 2, 2, 1)
 
 
@@ -62,3 +62,13 @@ def test_stall_period():
 def test_steps_have_settled_when_they_stop_getting_faster():
     assert not has_settled([20, 15], [12, 10])
     assert has_settled([10, 10], [10, 9])
+
+
+def test_timed_steps_keep_a_second_model_from_taking_over():
+    anchor, laps = Anchor(), []
+    anchor.classify("teacher", Priority.MODEL)
+    anchor.time_next(300, laps)
+    for _ in range(300):
+        assert anchor.lap("teacher")
+        assert anchor.classify("student", Priority.MODEL) is Call.OTHER
+    assert (len(laps), anchor.lap("teacher")) == (300, False)

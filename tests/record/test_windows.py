@@ -186,7 +186,7 @@ def test_training_takes_over_from_a_long_evaluation(tmp_path):
         LOOP,
         """
         with torch.no_grad():
-            for _ in range(1000): model(torch.ones(4))
+            for _ in range(5000): model(torch.ones(4))
         for _ in range(30): step()
         """,
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from enum import Enum, IntEnum
+from time import perf_counter_ns
 
 
 class Priority(IntEnum):
@@ -33,6 +34,22 @@ class Anchor:
         self.priority = -1
         self.calls = 0
         self._rivals: Counter[object] = Counter()
+        self._laps: list[int] = []
+        self._laps_left = 0
+
+    def time_next(self, count: int, laps: list[int]) -> None:
+        """Have the next steps only add their end to `laps`, the least that can be done for a short step."""
+        self._laps, self._laps_left = laps, count
+
+    def lap(self, key: object) -> bool:
+        """True if this call ended one of those steps, and needs nothing more."""
+        if not self._laps_left or key != self.key:
+            return False
+        self._laps.append(perf_counter_ns())
+        self._laps_left -= 1
+        if self._rivals:
+            self._rivals.clear()
+        return True
 
     def classify(self, key: object, priority: Priority) -> Call:
         if key == self.key:
@@ -50,6 +67,6 @@ class Anchor:
             patient = self.calls > 1 or priority is Priority.OPTIMIZER
             if self._rivals[key] < (_CALLS_TO_REPLACE_REPEATED if patient else _CALLS_TO_REPLACE_ONE_OFF):
                 return Call.OTHER
-        self.key, self.priority, self.calls = key, priority, 1
+        self.key, self.priority, self.calls, self._laps_left = key, priority, 1, 0
         self._rivals.clear()
         return Call.FIRST_STEP

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from .anchors import Priority
+from .anchors import Anchor, Priority
 from .facts import Facts
 from .module_paths import class_name
 from .patches import Patches, family_of, hide_from_dynamo, in_compiled_region, uses_compile
@@ -28,9 +28,12 @@ _MAX_KNOWN_MODULES = 1000
 
 
 class StepHooks:
-    def __init__(self, on_return: OnReturn, on_error: Callable[[Exception], None], facts: Facts) -> None:
+    def __init__(
+        self, anchor: Anchor, on_return: OnReturn, on_error: Callable[[Exception], None], facts: Facts
+    ) -> None:
         self.listening = True
         self.patches = Patches()
+        self._lap = anchor.lap
         self._on_return = on_return
         self._on_error = on_error
         self._facts = facts
@@ -45,17 +48,18 @@ class StepHooks:
         self._temporary = temporary
         self._hook_optimizers()
         self._hook_compile(temporary)
-        # Compiled code can guard on Module.__call__, and would be compiled again when that changed.
-        if not (temporary and uses_compile()):
+        if not (temporary and uses_compile()):  # See ignore_modules.
             self._hook_modules()
 
     def ignore_modules(self) -> None:
-        self._modules_matter = False
-        self._pass_through = True
+        self._modules_matter, self._pass_through = False, True
+        # Compiled code can guard on Module.__call__, and would be compiled again if that changed.
+        if self._module_patch and not uses_compile():
+            self._unhook_modules()
 
     def mute(self) -> None:
-        self.listening = False
-        self.ignore_modules()
+        self.listening = self._modules_matter = False
+        self._pass_through = True
 
     def undo(self) -> None:
         self.mute()
@@ -122,7 +126,8 @@ class StepHooks:
                     result = self._call_impl(*args, **kwargs)
             finally:
                 hooks._pass_through = not hooks._modules_matter
-            hooks._report(hooks._module_returned, self)
+            if not hooks._lap(id(self)):
+                hooks._report(hooks._module_returned, self)
             return result
 
         original = getattr(torch.nn.Module, "_wrapped_call_impl", None)
@@ -193,7 +198,8 @@ class StepHooks:
                 result = compiled(*args, **kwargs)
             finally:
                 self._pass_through = not self._modules_matter
-            self._report(self._compiled_returned, compiled)
+            if not self._lap(id(compiled)):
+                self._report(self._compiled_returned, compiled)
             return result
 
         # Dynamo unwraps a function that is compiled twice only if this matches.
@@ -214,4 +220,4 @@ def can_switch_windows() -> bool:
     )
 
 
-hide_from_dynamo(StepHooks, can_switch_windows)
+hide_from_dynamo(Anchor, StepHooks, can_switch_windows)

@@ -18,6 +18,9 @@ class Patches:
     def __init__(self) -> None:
         self._applied: list[tuple[Any, str, Any, Any]] = []
 
+    def __bool__(self) -> bool:
+        return bool(self._applied)
+
     def replace(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
         original = getattr(owner, name)
         hide_from_dynamo(replacement)
@@ -59,9 +62,11 @@ def in_compiled_region() -> bool:
 
 
 def uses_compile() -> bool:
-    """Whether anything that torch.compile returned is alive."""
-    eval_frame = sys.modules.get("torch._dynamo.eval_frame")
-    return eval_frame is not None and bool(instances_of(eval_frame.OptimizeContext))
+    """Whether Dynamo has compiled anything, or something that torch.compile returned is alive."""
+    if "torch._dynamo.eval_frame" not in sys.modules:
+        return False
+    dynamo: Any = torch._dynamo
+    return bool(dynamo.utils.orig_code_map.values or instances_of(dynamo.eval_frame.OptimizeContext))
 
 
 def family_of(cls: type) -> Iterator[type]:

@@ -14,7 +14,7 @@ import torch
 
 # Kineto's lines, then those of torch's C++ in its own format and in glog's.
 _CHATTER = re.compile(
-    rb"^((STAGE|USDT|INFO|WARNING|ERROR):.*\.(cpp|h):\d+\]|\[?[IWE]\d+ .*\.(cpp|h):\d+\]"
+    rb"^(\[rank\d+\]:)?((STAGE|USDT|INFO|WARNING|ERROR):.*\.(cpp|h):\d+\]|\[?[IWE]\d+ .*\.(cpp|h):\d+\]"
     rb"|WARNING: Logging before InitGoogleLogging).*\n?",
     re.MULTILINE,
 )

@@ -70,6 +70,7 @@ class Recorder:
             self.in_opening = True
             self.window.resume()
         assert self.window is not None
+        device.fence()  # The first step's device work is cold, and must not spill into the next.
         self._provisional = provisional
         return self.window
 

@@ -1,4 +1,4 @@
-"""The order of the windows, written as generators in which each `yield` lets the job run one step.
+"""The order of the windows, written as generators in which a `yield` lets the job run one step.
 
 Nobody knows how long the job is. So the first steps are recorded at once, light and then in detail, and
 if the job goes on, windows taken after it has warmed up replace them.
@@ -13,6 +13,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from . import device
+from .anchors import Anchor
 from .plan import Plan
 from .recorder import Recorder
 from .sizing import SECOND, Pace, has_settled, stall_period
@@ -29,13 +30,14 @@ _STEPS_TO_DRAIN = 2
 class Schedule:
     """Made at the end of the first step; `run` then advances once per step."""
 
-    def __init__(self, plan: Plan, recorder: Recorder, attempt: int) -> None:
+    def __init__(self, plan: Plan, recorder: Recorder, anchor: Anchor, attempt: int) -> None:
         self._plan = plan
         self._recorder = recorder
+        self._anchor = anchor
         self._part = recorder.part
         self._decisions = (f"{attempt}.{number}" for number in itertools.count())
         self._pace = Pace(0)
-        self._durations: list[int] = []  # Of the profiled steps.
+        self._profiled: list[int] = []  # Step durations.
         self._unfinished_baseline: tuple[list[int], list[tuple[int, Any]]] | None = None
 
     def run(self) -> Iterator[None]:
@@ -103,9 +105,9 @@ class Schedule:
         self._part.progress("first steps: profiled, in case the job is short")
         self._recorder.continue_opening()
         yield from self._record(2)
-        self._measure_pace(self._durations[-1:])
+        self._measure_pace(self._profiled[-1:])
         yield from self._record(self._agree(self._pace.first_steps()) - 2)
-        self._measure_pace(self._durations[1:])
+        self._measure_pace(self._profiled[1:])
         yield from self._close()
 
     def _settle(self) -> Iterator[None]:
@@ -124,23 +126,22 @@ class Schedule:
 
     def _baseline(self, count: int) -> Generator[None, None, list[int]]:
         self._part.progress(f"baseline: {count} steps, unprofiled")
-        durations: list[int] = []
         device.fence()
         marks = [(0, device.mark())]
-        self._unfinished_baseline = durations, marks
-        start = before = perf_counter_ns()
-        next_mark = 4 if marks[0][1] is not None else 0
-        for done in range(1, count + 1):
+        laps = [perf_counter_ns()]
+        self._unfinished_baseline = laps, marks
+        while (done := len(laps) - 1) < count:
+            stretch = min(count - done, max(4, done // 16 * 4))
+            self._anchor.time_next(stretch - 1, laps)
             yield
-            now = perf_counter_ns()
-            durations.append(now - before)
-            before = now
-            if done == next_mark:
-                marks.append((done, device.mark()))
-                next_mark += max(4, done // 8 * 4)
+            laps.append(perf_counter_ns())
+            self._recorder.step += stretch - 1
+            marks.append((done + stretch, device.mark()))
         device.fence()
-        self._part.rank.update(baseline_ns=durations, baseline_total_ns=perf_counter_ns() - start)
+        total = perf_counter_ns() - laps[0]
         self._unfinished_baseline = None
+        durations = _durations(laps)
+        self._part.rank.update(baseline_ns=durations, baseline_total_ns=total)
         return durations
 
     def keep_unfinished_baseline(self) -> None:
@@ -151,7 +152,8 @@ class Schedule:
             rank.update(baseline_ns=late, baseline_total_ns=sum(late))
         if self._unfinished_baseline is None:
             return
-        durations, marks = self._unfinished_baseline
+        laps, marks = self._unfinished_baseline
+        durations = _durations(laps)
         first = marks[0][1]
         device_ns = 0
         if first is not None:
@@ -189,7 +191,7 @@ class Schedule:
             yield
             if window is not None:
                 window.end_step()
-            self._durations.append(perf_counter_ns() - before)
+            self._profiled.append(perf_counter_ns() - before)
 
     @property
     def step_ns(self) -> int:
@@ -201,3 +203,7 @@ class Schedule:
         if is_distributed():
             yield from self._idle(_STEPS_TO_DRAIN)
         self._recorder.stop(detach)
+
+
+def _durations(laps: list[int]) -> list[int]:
+    return [end - start for start, end in itertools.pairwise(laps)]

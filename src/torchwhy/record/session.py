@@ -39,11 +39,11 @@ class Session:
         self.part = Part(folder, versions())
         self._plan = plan
         self._facts = Facts()
-        self.hooks = StepHooks(self.on_return, self._fail, self._facts)
+        self._anchor = Anchor()
+        self.hooks = StepHooks(self._anchor, self.on_return, self._fail, self._facts)
         self._recorder = Recorder(self.part, self._facts)
         self._opening = Opening(self._recorder, plan, started_ns, self._guarded)
         self._own_profiler = OwnProfiler()
-        self._anchor = Anchor()
         self._schedule: Schedule | None = None
         self._steps: Iterator[None] | None = None
         self._attempts = 0
@@ -73,28 +73,24 @@ class Session:
 
     def on_return(self, key: object, priority: Priority, source: str, name: str) -> None:
         """A call that may end a step has returned. Without a key, it only shows that the job is at work."""
-        # The body of _guarded, inline: this runs in every step of the baseline.
-        if not self.hooks.listening or not self._lock.acquire(blocking=False):
+        if self.hooks.listening and not self._anchor.lap(key):
+            self._guarded(lambda: self._on_return(key, priority, source, name))
+
+    def _on_return(self, key: object, priority: Priority, source: str, name: str) -> None:
+        if threading.get_ident() != self._thread and not self._may_take_over(priority):
             return
-        try:
-            if threading.get_ident() != self._thread and not self._may_take_over(priority):
-                return
-            call = Call.OTHER if key is None else self._anchor.classify(key, priority)
-            if self._exiting:
-                self._finish()
-            elif call is Call.STEP and self._steps is not None:
-                self._recorder.step += 1
-                if next(self._steps, True):
-                    self._stop_early()  # A window is still open if Ctrl-C broke into the schedule.
-                    self._conclude()
-            elif call is not Call.OTHER:
-                self._on_first_step(priority, source, name)
-            elif self._steps is None:
-                self._opening.tick(importing=False, can_switch=True)
-        except Exception as error:
-            self._fail(error)
-        finally:
-            self._lock.release()
+        call = Call.OTHER if key is None else self._anchor.classify(key, priority)
+        if self._exiting:
+            self._finish()
+        elif call is Call.STEP and self._steps is not None:
+            self._recorder.step += 1
+            if next(self._steps, True):
+                self._stop_early()  # A window is still open if Ctrl-C broke into the schedule.
+                self._conclude()
+        elif call is not Call.OTHER:
+            self._on_first_step(priority, source, name)
+        elif self._steps is None:
+            self._opening.tick(importing=False, can_switch=True)
 
     def _may_take_over(self, priority: Priority) -> bool:
         """Whether the calls of a thread that does not run the steps so far are to be considered."""
@@ -138,7 +134,7 @@ class Session:
         self._attempts += 1
         recorder.step = 1
         recorder.collect_facts()  # By the end of a short job, its model may have been freed.
-        self._schedule = Schedule(self._plan, recorder, self._attempts)
+        self._schedule = Schedule(self._plan, recorder, self._anchor, self._attempts)
         self._steps = itertools.chain(self._schedule.run(), self._await_training(source))
         next(self._steps)
 
@@ -233,6 +229,8 @@ class Session:
     def _conclude(self, complete: bool = True) -> None:
         self._finished = True
         self._stop_listening()
+        if complete:
+            self.hooks.ignore_modules()
         self._own_profiler.stop_keeping()
         self._recorder.collect_facts()
         if self._plan.stop:  # The job is about to be terminated, and would lose what it has printed.

@@ -42,7 +42,8 @@ class Pace:
         return self._whole_periods(self._fitting(0.02, self._fitting(6, 1, 3), 5), 1, 10)
 
     def baseline(self) -> int:
-        return self._whole_periods(self._fitting(1, self._fitting(10, 2, 12), 500), 4, 30)
+        most = self._fitting(0.2, 500, 4000)
+        return self._whole_periods(self._fitting(1, self._fitting(10, 2, 12), most), 4, 30)
 
     def light(self) -> int:
         return self._whole_periods(self._fitting(0.3, self._fitting(5, 2, 8), 40), 2, 20)

@@ -216,10 +216,14 @@ def _close_open_labels() -> None:
 
 
 def _has_unfinished_event(text: mmap.mmap) -> bool:
-    position = 0
-    while (position := text.find(b'"finished": false', position + 1)) >= 0:
-        category = text.rfind(b'"cat": "', 0, position) + len(b'"cat": "')
-        # Memory events always carry the flag.
-        if not text[category : category + 20].startswith(b"cpu_instant_event"):
-            return True
-    return False
+    # Memory events always carry the flag. Older releases have no flag, and leave the duration at zero.
+    flagged = _categories_with(text, b'"finished": false') - {b"cpu_instant_event"}
+    return bool(flagged) or b"user_annotation" in _categories_with(text, b'"dur": 0.000,')
+
+
+def _categories_with(text: mmap.mmap, mark: bytes) -> set[bytes]:
+    categories, position = set(), 0
+    while (position := text.find(mark, position + 1)) >= 0:
+        start = text.rfind(b'"cat": "', 0, position) + len(b'"cat": "')
+        categories.add(text[start : text.find(b'"', start)])
+    return categories

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 DEVICE = os.environ.get("JOB_DEVICE", "cpu")
-# Enough for every window, however short the steps are.
+# Enough for every window, at the speed of these jobs.
 STEPS = int(os.environ.get("JOB_STEPS", "700"))
 
 torch.manual_seed(0)
