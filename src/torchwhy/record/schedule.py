@@ -95,8 +95,10 @@ class Schedule:
 
     def _timed(self, count: int, durations: list[int]) -> Iterator[None]:
         before = perf_counter_ns()
-        for _ in range(count):
+        for left in reversed(range(count)):
             yield
+            if not left:  # The host can run ten times ahead, and the windows would be sized by its pace.
+                device.fence()
             now = perf_counter_ns()
             durations.append(now - before)
             before = now
