@@ -59,6 +59,8 @@ class Session:
         self._in_block = in_block
         _sessions.add(self)
         self._guarded(self._start)
+        if self._recorder.window is not None:  # None of our own start is the job's time.
+            self._recorder.window.start_ns = time.time_ns()
 
     def _start(self) -> None:
         self.part.save()
