@@ -2,9 +2,28 @@
 
 from pathlib import Path
 
+from torchwhy.render.entry_text import entries_markdown
 from torchwhy.render.formats import explanation_schema, to_json
+from torchwhy.results.lookup import rule_entry
+from torchwhy.rules.catalogue import RULES
 
 DOCS = Path(__file__).parent.parent / "docs"
 
+CATALOGUE = """# Catalogue of findings
+
+`torchwhy what NAME` prints the same text. This page is generated from the rules by `make docs`.
+
+"""
+
+
+def pages():
+    rules = [rule_entry(RULES[name]) for name in sorted(RULES)]
+    return {
+        "explain.schema.json": to_json(explanation_schema()) + "\n",
+        "catalogue.md": CATALOGUE + entries_markdown(rules),
+    }
+
+
 if __name__ == "__main__":
-    (DOCS / "explain.schema.json").write_text(to_json(explanation_schema()) + "\n")
+    for name, text in pages().items():
+        (DOCS / name).write_text(text, encoding="utf-8")

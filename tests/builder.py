@@ -1,6 +1,7 @@
 """Builds small traces in Kineto's own layout. Times are microseconds, as start and end."""
 
 import json
+from contextlib import contextmanager
 from decimal import Decimal
 
 MAIN, AUTOGRAD = 100, 101
@@ -10,7 +11,10 @@ LOADER = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"
 class TraceBuilder:
     def __init__(self, pid=100, rank=None, gpu=None, offset_us=0):
         self.pid, self.offset_us = pid, offset_us
-        self.header = {"schemaVersion": 1, "deviceProperties": [{"id": 0, "name": gpu}] if gpu else []}
+        self.header = {
+            "schemaVersion": 1,
+            "deviceProperties": [{"id": 0, "name": gpu, "computeMajor": 9}] if gpu else [],
+        }
         if rank is not None:
             self.header["distributedInfo"] = {"backend": "nccl", "rank": rank}
         self.events = []
@@ -46,8 +50,8 @@ class TraceBuilder:
     def call(self, name, start, end, **args):
         return self.add("cuda_runtime", name, start, end, **args)
 
-    def kernel(self, start, end, name="gemm", cat="kernel", device=0, stream=7, correlation=10**6):
-        return self.add(cat, name, start, end, tid=stream, pid=device, correlation=correlation)
+    def kernel(self, start, end, name="gemm", cat="kernel", device=0, stream=7, correlation=10**6, **args):
+        return self.add(cat, name, start, end, tid=stream, pid=device, correlation=correlation, **args)
 
     def frame(self, name, start, end, **args):
         return self.add("python_function", name, start, end, **args)
@@ -61,6 +65,80 @@ class TraceBuilder:
         path = path / "trace.json" if path.is_dir() else path
         path.write_text(self.text())
         return path
+
+    def write_run(self, folder, lines=(), gc=(), baseline_us=None, **facts):
+        """As a run folder. `lines` are (from this time, line number, source) in train.py."""
+        folder = folder / "run"
+        folder.mkdir(exist_ok=True)
+        self.write(folder / "rank0.light0.json")
+        marks = [event for event in self.events if event["name"].startswith("ProfilerStep#")]
+        steps = [[int(mark["ts"] * 1000), int((mark["ts"] + mark["dur"]) * 1000)] for mark in marks]
+        sites = list(dict.fromkeys(line for _, line, _ in lines))
+        changes = {"tid": [MAIN] * len(lines), "time_ns": [int(time * 1000) for time, _, _ in lines]}
+        log = {
+            "sites": [["/job/train.py", line, "main"] for line in sites],
+            "lines": {**changes, "site": [sites.index(line) for _, line, _ in lines]},
+            "modules": {key: [] for key in ("paths", "classes", "tid", "start_ns", "end_ns", "path")},
+        }
+        (folder / "log.json").write_text(json.dumps(log))
+        window = {"kind": "light", "trace": "rank0.light0.json", "log": "log.json", "steps": steps}
+        window |= {"start_ns": steps[0][0], "end_ns": steps[-1][1], "gc": [[a * 1000, b * 1000, 2] for a, b in gc]}
+        rank = {"rank": 0, "windows": [window], "facts": facts}
+        if baseline_us:
+            rank |= {"baseline_ns": [baseline_us * 1000] * 5, "baseline_total_ns": baseline_us * 5000}
+        sources = {"/job/train.py": {line: source for _, line, source in lines}}
+        run = {"format": 1, "program": "train.py", "sources": sources, "ranks": [rank]}
+        (folder / "run.json").write_text(json.dumps(run))
+        return folder
+
+
+class Loop(TraceBuilder):
+    """Plays out a job instead of placing its events: the host has a clock, and kernels queue behind each other."""
+
+    def __init__(self, gpu="NVIDIA H100 80GB HBM3"):
+        super().__init__(gpu=gpu)
+        self.gpu, self.now, self.idle_from, self.lines, self.pauses, self.facts = gpu, 0, 0, [], [], None
+
+    def repeat(self, body, steps=4):
+        for number in range(steps):
+            self.number, start = number, self.now
+            body(self)
+            self.step(number, start, self.now)
+        return self
+
+    def run(self, name, work=0, kernel="gemm", host=10, cat="kernel", size=None, **args):
+        """An operator. Its work is a kernel on a GPU, and its own time on a CPU."""
+        start = self.now
+        self.now += host + (0 if self.gpu else work)
+        self.op(name, start, self.now, **args)
+        if self.gpu and work:
+            self.launch(self.now - 5, self.now, name="cudaLaunchKernel" if cat == "kernel" else "cudaMemcpyAsync")
+            begins = max(self.now, self.idle_from)
+            self.idle_from = begins + work
+            self.kernel(begins, self.idle_from, kernel, cat, correlation=self._ids, **({"bytes": size} if size else {}))
+
+    def wait(self, us):
+        self.now += us
+
+    def sync(self, name="cudaStreamSynchronize", extra=5):
+        start, self.now = self.now, max(self.now, self.idle_from) + extra
+        self.call(name, start, self.now)
+
+    def line(self, number, source):
+        self.lines.append((self.now, number, source))
+
+    @contextmanager
+    def within(self, name, cat="cpu_op", **args):
+        start = self.now
+        self.now += 1
+        yield
+        self.now += 1
+        self.add(cat, name, start, self.now, **args)
+
+    def save(self, folder):
+        if self.facts is None and not self.lines:
+            return self.write(folder)
+        return self.write_run(folder, self.lines, self.pauses, **(self.facts or {}))
 
 
 def _kineto_text(event):

@@ -42,6 +42,12 @@ def may_have_used_device(events: Events) -> bool:
     return bool(events.device_names) and not any(map(CPU_OPERATOR.match, _operator_names(events)))
 
 
+def has_one_launcher(events: Events) -> bool:
+    """Replay follows the main crew. It says little about a server whose threads each launch their own work."""
+    launch = events.device.launch[events.device.launch != NONE]
+    return 2 * int(events.on_main_crew[launch].sum()) >= len(launch)
+
+
 def find_losses(events: Events) -> Losses:
     host, device, steps = events.host, events.device, events.steps
     if not len(device):

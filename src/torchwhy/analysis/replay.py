@@ -54,7 +54,7 @@ class Replay:
         self._running = ~links.waits.covers(self._edges[:-1])
         self.rates: Floats = np.ones(self._causes.max(initial=0) + 1)  # of each cause, to take out the profiler
 
-        chosen = np.flatnonzero((links.issued >= start) & (links.issued < end) & ~(links.backlog & loops))
+        chosen = np.flatnonzero((links.issued >= start + loops) & (links.issued <= end) & ~(links.backlog & loops))
         chosen = chosen[np.argsort(links.issued[chosen], kind="stable")]
         self.rows = links.rows[chosen]
         position = np.full(len(links.rows) + 1, NONE)
@@ -97,12 +97,12 @@ class Replay:
 
     def step_ns(self, change: Change, outlook: Outlook = Outlook.EXPECTED) -> float:
         edges, clock = self._host_clock(change, outlook)
-        duration = np.append(self._duration, 0).astype(np.float64)
+        scale = np.ones(len(self._duration) + 1)
         for rows, factors in change.device:
-            duration[self._position_of_row[rows]] *= factors[outlook]
+            scale[self._position_of_row[rows]] *= factors[outlook]
         total = self._run(
             clock[-1],
-            self._blocks(duration[:-1], np.interp(self._issued, edges, clock)),
+            self._blocks(scale[:-1], np.interp(self._issued, edges, clock)),
             np.interp(self._sync_start, edges, clock).tolist(),
             change.unsynced.covers(self._sync_start).tolist(),
         )
@@ -118,15 +118,17 @@ class Replay:
             length[intervals.covers(edges[:-1])] *= factors[outlook]
         return edges, np.append(0, np.cumsum(length))
 
-    def _blocks(self, duration: Floats, issued: Floats) -> list[tuple[float, float, float]]:
+    def _blocks(self, scale: Floats, issued: Floats) -> list[tuple[float, float, float]]:
         """For each block, how long after its stream, the host and another stream it ends at the earliest."""
-        if not len(duration):
+        if not len(scale):
             return []
-        first, running = self._first, np.cumsum(duration + self._queue_gap)
+        # Kernels that merge into one lose the gaps between them too.
+        duration, gap = self._duration * scale, self._queue_gap * np.where(self._queue_gap <= QUEUE_GAP_NS, scale, 1)
+        first, running = self._first, np.cumsum(duration + gap)
         block_end = running[np.append(first[1:], len(duration)) - 1]
         to_end = duration + block_end[self._block] - running
         after_host = np.maximum.reduceat(issued + self._latency + to_end, first)
-        after = (self._queue_gap + to_end)[first], after_host, (self._handover + to_end)[first]
+        after = (gap + to_end)[first], after_host, (self._handover + to_end)[first]
         return list(zip(*(times.tolist() for times in after), strict=True))
 
     def _run(

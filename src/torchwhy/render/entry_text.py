@@ -16,7 +16,7 @@ def entry_text(entry: Entry, style: Style) -> str:
 
 def entries_markdown(entries: Iterable[Entry]) -> str:
     return "\n".join(
-        f"### `{entry.name}`\n\n{entry.summary}\n\n"
+        f"## `{entry.name}`\n\n{entry.summary}\n\n"
         + "".join(f"- **{title}.** {text}\n" for title, text in entry.details.items())
         for entry in entries
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.distortion import Fit
-from torchwhy.analysis.evidence import may_have_used_device
+from torchwhy.analysis.evidence import has_one_launcher, may_have_used_device
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
 from torchwhy.trace.arrays import distinct
@@ -44,6 +44,8 @@ def caveats(events: Events, account: Account, scope: Scope) -> Iterator[Note]:
             "The machine has a GPU, but the trace has no work on it, so this is read as a CPU job. "
             "If it is not, record ProfilerActivity.CUDA too.",
         )
+    if not has_one_launcher(events):
+        yield Note("many-launchers", "Several threads launch the work independently, so no findings were looked for.")
     if events.has_frames:
         yield Note(
             "stacks-recorded",

@@ -8,6 +8,7 @@ import numpy as np
 from torchwhy.analysis.account import Account, account_for
 from torchwhy.analysis.causes import Cause, Phase
 from torchwhy.analysis.distortion import Fit, fit_to_baseline
+from torchwhy.analysis.evidence import has_one_launcher
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
 from torchwhy.results import explanation as answer
@@ -45,7 +46,7 @@ def explain_events(events: Events, scope: Scope, machine: Machine) -> answer.Exp
         phases[Phase.OTHER] += fit.unexplained_ns / NS_PER_MS
     verdict, summary = judge(events, account, ledger, fit)
     totals, subject, advice = events.totals, _subject(events, account), Advice()
-    if verdict != "unknown":
+    if verdict != "unknown" and has_one_launcher(events):
         advice = advise(events, account, fit, ledger, Cause[verdict.upper()], subject.name, machine.peak(subject.name))
 
     def expense(per_device_hour: float | None) -> answer.Expense | None:

@@ -69,7 +69,7 @@ class Where(msgspec.Struct, frozen=True):
 
 
 class Finding(msgspec.Struct, frozen=True):
-    """A fault. Its gain is no more than it adds to the findings above it, so gains can be summed."""
+    """A fault. Time that two fixes would both win is in the gain of only one, so gains can be summed."""
 
     rule: str
     cause: CauseKey | Literal["memory"]

@@ -17,11 +17,13 @@ def detect(job: Job) -> Iterator[Sighting]:
     if not job.on_gpu:
         return
     host = job.host
-    on_cpu = job.outermost(job.named("aten::.*") & job.events.on_main_crew) & ~job.holding(host.is_call)
+    on_cpu = job.outermost(job.named("aten::.*") & job.events.on_main_crew) & ~job.holding(
+        host.is_call | job.mask(job.device.launch)
+    )
     on_cpu &= ~job.named(_MOVES) & (host.duration > MIN_OPERATOR_NS)
     in_loader = job.inside(job.having(Role.INPUT))
     for rows, cause in ((on_cpu & in_loader & job.named(_TRANSFORMS), Cause.INPUT), (on_cpu & ~in_loader, Cause.HOST)):
-        time = host.union(rows)
+        time = host.union(rows).both(job.doing(cause))
         loading = host.union(in_loader).total if cause is Cause.INPUT else 0
         if time.total and 2 * time.total >= loading:
             name = host.names[np.bincount(host.name[rows], host.duration[rows]).argmax()]

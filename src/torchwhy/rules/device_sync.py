@@ -58,5 +58,6 @@ RULE = Rule(
     fix="Keep running values on the GPU and read them every few dozen steps. Replace masks with torch.where, and "
     "copy with non_blocking=True.",
     ignore="When the next step needs the value, as a stopping test may, or when the sync is only there for timing.",
+    remoteness=1,
     detect=detect,
 )

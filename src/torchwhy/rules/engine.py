@@ -15,14 +15,16 @@ from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.trace.arrays import Mask
 
 TRIVIAL_SHARE = 0.03  # of the step
-UNPRICED_WEIGHT = 0.5  # a finding with no estimate ranks as if it won this much of its stake
-DRIFT_SHARE = 0.04  # of a gain: how far one run's steps differ from another's
+UNPRICED_WEIGHT = 0.5  # a finding with no estimate ranks by this much of its stake, unless it is the verdict
+# Two runs of one job differ too, so each range is widened by a share of the gain and a share of the step.
+GAIN_DRIFT, STEP_DRIFT = 0.04, 0.03
 
 
 class Priced(msgspec.Struct):
     rule: Rule
     sighting: Sighting
     gain_ms: tuple[float, float, float] | None  # worst, expected, best
+    stake_weight: float = UNPRICED_WEIGHT
     place: Place | None = None
 
     @property
@@ -31,7 +33,7 @@ class Priced(msgspec.Struct):
 
     @property
     def weight(self) -> float:
-        return self.gain_ms[Outlook.EXPECTED] if self.gain_ms else UNPRICED_WEIGHT * self.sighting.stake_ms
+        return self.gain_ms[Outlook.EXPECTED] if self.gain_ms else self.stake_weight * self.sighting.stake_ms
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
@@ -40,8 +42,8 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 
 def diagnose(job: Job, pricer: Pricer) -> Diagnosis:
-    found = sorted(_sightings(job, pricer), key=lambda each: -each.weight)
-    # Two fixes can be worth the same idle time. Each gets no more than it adds to those ranked above it.
+    found = sorted(_sightings(job, pricer), key=lambda each: (each.rule.remoteness, -each.weight))
+    # Two fixes can be worth the same idle time. Each gets no more than it adds to the more direct or larger ones.
     together, gained = Change(), 0.0
     for each in found:
         if each.sighting.change and each.gain_ms and _matters(each, job):
@@ -66,7 +68,7 @@ def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
     for rule in RULES.values():
         for sighting in list(rule.detect(job)):
             if sighting.change is None:
-                yield Priced(rule, sighting, None)
+                yield Priced(rule, sighting, None, 1 if rule.cause is job.verdict else UNPRICED_WEIGHT)
                 continue
             change = _unclaimed(sighting.change, job, claimed_work)
             found = Priced(rule, msgspec.structs.replace(sighting, change=change), None)
@@ -76,8 +78,9 @@ def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
                 worst, best = (
                     pricer.gain_ms(change, outlook, found.cause) for outlook in (Outlook.WORST, Outlook.BEST)
                 )
-                best = min(max(best, expected) * (1 + DRIFT_SHARE), job.step_ms)
-                found.gain_ms = min(worst, expected) * (1 - DRIFT_SHARE), min(expected, best), best
+                drift = GAIN_DRIFT * expected + min(STEP_DRIFT * job.step_ms, expected / 2)
+                best = min(max(best, expected) + drift, job.step_ms)
+                found.gain_ms = max(min(worst, expected) - drift, 0), min(expected, best), best
                 if not sighting.shared:
                     _claim(change, job, claimed_work)
             yield found

@@ -19,7 +19,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     )
     kept = max(calls if pieces > calls else job.sample.count, 1) / pieces
     yield Sighting(
-        evidence=f"The compiled code runs as {job.per_step(pieces)} pieces {job.each_step}."
+        evidence=f"The compiled code runs as {job.many(pieces, 'piece')} {job.each_step}."
         + (f" The main reason: {breaks[0].reason}" if breaks else ""),
         fix="torch.compile(..., fullgraph=True) shows each break; move it out of the function",
         assumption="only the wrappers' cost; more fusion can add to it",

@@ -9,7 +9,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     work = job.work_named(r"n(?:chwToNhwc|hwcToNchw)|^batched_transpose")
     if work.any():
         yield Sighting(
-            evidence=f"{job.per_step(work.sum())} conversions take {job.time(job.device.duration[work].sum())}.",
+            evidence=f"{job.many(work.sum(), 'conversion')} take {job.time(job.device.duration[work].sum())}.",
             fix="model.to(memory_format=torch.channels_last), and the same on the input",
             assumption="the conversions go, and the other kernels keep their speed",
             change=job.faster_work(work, (0.6, 0.05, 0)),

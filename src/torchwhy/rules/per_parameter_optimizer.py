@@ -35,7 +35,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     if not (can_fuse or (job.on_gpu and not in_lists)) or job.ms(dispatch.total) < 0.05 * job.step_ms:
         return
     yield Sighting(
-        evidence=f"Its step makes {job.per_step(operators.sum())} operator calls, and takes {job.time(time.total)}.",
+        evidence=f"Its step makes {job.many(operators.sum(), 'operator call')}, and takes {job.time(time.total)}.",
         fix=f"Pass {'fused' if can_fuse else 'foreach'}=True to the optimizer",
         assumption="one call for all parameters",
         change=Change(host=[(dispatch, (0.7, 0.45, 0.2) if in_lists else (0.4, 0.17, 0.05))])

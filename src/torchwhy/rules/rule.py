@@ -38,4 +38,6 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     why: str
     fix: str
     ignore: str
+    # Above 0 for a fix that would also hide or cheapen other faults. Those are priced first, and it gets the rest.
+    remoteness: int = 0
     detect: Callable[["Job"], Iterable[Sighting]]

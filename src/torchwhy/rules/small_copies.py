@@ -16,7 +16,7 @@ def detect(job: Job) -> Iterator[Sighting]:
         return
     time = job.host.union(job.outermost(job.named("aten::.*")) & job.holding(job.mask(job.device.launch[copies])))
     yield Sighting(
-        evidence=f"{job.per_step(copies.sum())} small copies keep the CPU busy for {job.time(time.total)}.",
+        evidence=f"{job.many(copies.sum(), 'small copy', 'small copies')} occupy the CPU for {job.time(time.total)}.",
         fix="Stack the tensors first, and copy once",
         assumption="one copy in their place",
         change=job.faster_work(copies, (0.5, 0.2, 0.05)) + Change(host=[(time, (0.3, 0.08, 0))], unsynced=time),

@@ -18,7 +18,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     dispatch = job.doing(Cause.OVERHEAD)
     if job.on_gpu:
         typical = duration(median(job.device.duration) / 1e6) if len(job.device) else "nothing"
-        evidence = f"{job.per_step(len(job.device))} kernels run {job.each_step}; the typical one takes {typical}, "
+        evidence = f"Of {job.many(len(job.device), 'kernel')} {job.each_step}, the typical one takes {typical}, "
         evidence += f"and the CPU needs {duration(dispatch.total / max(len(job.device), 1) / 1e6)} to get to the next."
         fix, assumption, factors = (
             "torch.compile(model, mode='reduce-overhead'), or a larger batch",
@@ -29,12 +29,15 @@ def detect(job: Job) -> Iterator[Sighting]:
             fix, factors = "Capture more of the step in the CUDA graph, or use a larger batch", (0.9, 0.6, 0.2)
     else:
         typical = duration(median(job.host.duration[calls]) / 1e6)
-        evidence = f"{job.per_step(len(calls))} operators run {job.each_step}; the typical one takes {typical}."
+        evidence = f"Of {job.many(len(calls), 'operator')} {job.each_step}, the typical one takes {typical}."
         fix, assumption, factors = (
             "A larger batch, which will take little longer; or torch.compile(model)",
             "torch.compile",
             (1, 0.6, 0.25),
         )
+    if job.whole.has_frames:
+        # Recording Python's stacks may be most of this overhead, and then there is little to gain.
+        factors = 1, (1 + factors[1]) / 2, factors[2]
     yield Sighting(
         evidence=evidence,
         fix=fix,
@@ -56,5 +59,6 @@ RULE = Rule(
     "whole step as one launch; torch.compile(mode='reduce-overhead') sets them up. On a CPU, torch.compile "
     "merges operators.",
     ignore="When the step is fast enough, or shapes change on every step so that nothing can be replayed.",
+    remoteness=2,
     detect=detect,
 )

@@ -8,6 +8,7 @@ from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.trace.arrays import NONE
 from torchwhy.trace.intervals import Intervals
+from torchwhy.wording import counted
 
 MIN_TURNS = 24
 MAX_BODY = 16

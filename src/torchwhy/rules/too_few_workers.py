@@ -27,7 +27,7 @@ def detect(job: Job) -> Iterator[Sighting]:
         else "Twice as many workers: DataLoader(..., num_workers=...)"
     )
     yield Sighting(
-        evidence=f"The loop waits {job.time(time.total)} for {counted(workers, 'worker') if workers else 'the workers'}.",
+        evidence=f"The loop waits {job.time(time.total)} for {counted(workers, 'worker') if workers else 'them'}.",
         fix=f"{fix}, or cheaper samples: there are only {job.facts.cores} cores" if crowded else fix,
         assumption="twice the workers",
         change=Change(

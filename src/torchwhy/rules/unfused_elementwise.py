@@ -9,6 +9,7 @@ from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.trace.kinds import Role
 
 MIN_DEVICE_NS, MIN_CPU_NS = 8_000, 100_000
+MAX_FUSED = 8  # longer runs are more likely several chains
 _FREE = r"aten::(?:t|transpose|view|reshape|expand|unsqueeze|squeeze|slice|detach|as_strided|result_type|empty\w*)"
 
 
@@ -20,7 +21,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     chained = (job.named(ELEMENTWISE.pattern) & large)[calls]
     edges = np.flatnonzero(np.diff(np.concatenate([[False], chained, [False]])))
     lengths = edges[1::2] - edges[::2]
-    length = np.repeat(lengths, lengths)
+    length = np.repeat(np.minimum(lengths, MAX_FUSED), lengths)
     rows = calls[chained][length >= 2]
     if not len(rows):
         return
@@ -31,7 +32,7 @@ def detect(job: Job) -> Iterator[Sighting]:
         for passes in ((2.4, 1.3, 0.7) if job.on_gpu else (3.5, 1.6, 0.6))
     )
     yield Sighting(
-        evidence=f"{job.per_step(len(rows))} operators in chains of up to {lengths.max()} take {job.time(ns.sum())}.",
+        evidence=f"{job.many(len(rows), 'operator')} in such chains take {job.time(ns.sum())}.",
         fix="torch.compile the function or module that holds them",
         assumption="each chain becomes one kernel",
         change=job.faster(job.mask(rows), (worst, expected, best)),

@@ -1,0 +1,22 @@
+"""The example jobs, recorded live: each planted fault is found at its line, and its mended twin is silent."""
+
+import runpy
+
+import pytest
+import torch
+from support import ROOT
+
+GAINS = runpy.run_path(str(ROOT / "benchmarks" / "gains.py"))
+# These compile C++, or starve the tests that run beside them; the benchmark has them all.
+SLOW = {"unfused_elementwise", "small_compiled_region", "too_many_threads"}
+JOBS = GAINS["jobs"]("gpu") if torch.cuda.is_available() else [j for j in GAINS["jobs"]("cpu") if j.stem not in SLOW]
+
+
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.stem)
+def test_the_planted_fault_is_found_and_its_twin_is_silent(job, tmp_path):
+    rule = job.stem.replace("_", "-")
+    findings = {finding.rule: finding for finding in GAINS["record"](job, tmp_path / "slow").findings}
+    assert rule in findings
+    if line := GAINS["fault_line"](job):
+        assert (findings[rule].where.file, findings[rule].where.line) == (job.name, line)
+    assert rule not in [finding.rule for finding in GAINS["record"](job, tmp_path / "fixed", "--fixed").findings]

@@ -1,0 +1,295 @@
+"""Each rule, on a built job where it fires and on a near miss where it stays silent."""
+
+import pytest
+from builder import AUTOGRAD, LOADER, Loop
+
+import torchwhy
+from torchwhy.rules.catalogue import RULES
+
+WORKERS = LOADER.replace("SingleProcess", "MultiProcessing")
+UPLOAD, DOWNLOAD = "Memcpy HtoD (Pageable -> Device)", "Memcpy DtoH (Device -> Pinned)"
+CASES = {}
+
+
+def case(on="gpu", steps=4):
+    """The function plays one step, with its fault or, if `fault` is false, with the near miss."""
+
+    def register(body):
+        CASES[body.__name__.replace("_", "-")] = body, on, steps
+
+    return register
+
+
+def load(job, us, label=LOADER):
+    with job.within(label, "user_annotation"):
+        job.wait(us)
+
+
+def model(job, us=5000):
+    job.run("aten::mm", us)
+    if job.gpu:
+        job.sync()
+
+
+@case()
+def dataloader_wait(job, fault):
+    load(job, 4000)
+    job.run("aten::mm", 1000 if fault else 5000)  # the near miss hides its loading behind the last step's kernel
+
+
+@case()
+def too_few_workers(job, fault):
+    load(job, 8000 if fault else 100, WORKERS)
+    model(job)
+
+
+@case()
+def worker_restart(job, fault):
+    job.facts = {"dataloaders": [{"num_workers": 2, "persistent_workers": not fault, "iterations": 9}]}
+    load(job, 6000, "iter(DataLoader)")
+    load(job, 3000, WORKERS)
+    model(job)
+
+
+@case()
+def cpu_preprocessing(job, fault):
+    job.run("aten::upsample_bicubic2d", **({"host": 4000} if fault else {"work": 4000}))
+    model(job)
+
+
+@case()
+def pageable_copy(job, fault):
+    name = UPLOAD if fault else UPLOAD.replace("Pageable", "Pinned")
+    job.run("aten::copy_", 4000, name, cat="gpu_memcpy", size=32_000_000)
+    model(job)
+
+
+@case()
+def small_copies(job, fault):
+    for _ in range(100 if fault else 10):
+        job.run("aten::copy_", 1, UPLOAD, host=30, cat="gpu_memcpy")
+    model(job, 1000)
+
+
+@case()
+def garbage_collection(job, fault):
+    job.facts = {}
+    job.pauses.append((job.now, job.now + (4000 if fault else 10)))
+    job.wait(4000)
+    model(job)
+
+
+@case()
+def io_in_loop(job, fault):
+    job.line(7, "torch.save(state, path)" if fault else "saved = simulate(state)")
+    job.wait(4000)
+    job.line(8, "model(x)")
+    model(job)
+
+
+@case()
+def slow_python(job, fault):
+    job.wait(4000)
+    job.run("aten::mm", 1000 if fault else 5000)
+
+
+@case("cpu")
+def anomaly_detection(job, fault):
+    job.run("aten::mm", 500, host=200, **{"Sequence number": job.number})
+    job.run("aten::isnan", 100)
+    with job.within(
+        "autograd::engine::evaluate_function: MmBackward0", **{"Sequence number": job.number, "Fwd thread id": 1}
+    ):
+        job.run("aten::isnan" if fault else "aten::mul", 300)
+
+
+@case("cpu")
+def grad_in_inference(job, fault):
+    for layer in range(10):
+        job.run("aten::mm", 50, **{"Sequence number": 10 * job.number + layer if fault else 7})
+
+
+@case("cpu")
+def too_many_threads(job, fault):
+    job.facts = {"threads": 16 if fault else 4, "cores": 4}
+    model(job)
+
+
+@case()
+def device_sync(job, fault):
+    for _ in range(100 if fault else 0):  # without work to overlap, the sync costs nothing
+        job.run("aten::add", 1, host=20)
+    job.run("aten::mm", 5000)
+    with job.within("aten::item"):
+        job.run("aten::copy_", 1, DOWNLOAD, cat="gpu_memcpy")
+        job.sync()
+
+
+@case()
+def allocator_churn(job, fault):
+    job.run("aten::mm", 3000)
+    if fault or job.number == 0:
+        job.sync("cudaFree", extra=1000)
+        job.sync("cudaMalloc", extra=1000)
+
+
+@case("cpu")
+def tensor_loop(job, fault):
+    for _ in range(100):
+        job.run("aten::select" if fault else "aten::relu", host=3)
+        job.run("aten::mul", host=5)
+    model(job, 500)
+
+
+@case()
+def per_parameter_optimizer(job, fault):
+    model(job, 1000)
+    with job.within("Optimizer.step#Adam.step", "user_annotation"):
+        for _ in range(100):
+            job.run("aten::add_" if fault else "aten::_fused_adam_", 1)
+
+
+@case()
+def small_operators(job, fault):
+    for _ in range(100):
+        job.run("aten::mm", 2 if fault else 12)
+
+
+def compiled(job, frame, work=0, operators=5, version=0):
+    job.run("TorchDynamo Cache Lookup", host=20)
+    with job.within(f"Torch-Compiled Region: {frame}/{version}"):
+        job.run("Pregraph bytecode", host=40)
+        for _ in range(operators):
+            job.run("aten::mm", work or 1)
+
+
+@case()
+def recompile(job, fault):
+    if fault or job.number == 0:
+        load(job, 90_000, "_compile.compile_inner (dynamo_timed)")
+    compiled(job, 0, 500, version=job.number if fault else 0)
+
+
+@case(steps=1)
+def compile_in_window(job, fault):
+    load(job, 90_000, "dynamo" if fault else "CUDAGraphNode.replay (dynamo_timed)")
+    compiled(job, 0, 500)
+
+
+@case()
+def graph_break(job, fault):
+    with job.within("Torch-Compiled Region: 0/0") if fault else job.within("two functions", "user_annotation"):
+        for frame in range(1, 4):
+            compiled(job, frame)
+
+
+@case()
+def small_compiled_region(job, fault):
+    compiled(job, 0, operators=1 if fault else 20)
+
+
+@case()
+def slow_attention(job, fault):
+    job.run("aten::matmul", 500)
+    job.run("aten::masked_fill", 500, "elementwise")
+    job.run("aten::softmax", 900, "softmax")
+    job.run("aten::view" if fault else "aten::linear", 0 if fault else 100)
+    job.run("aten::matmul", 500)
+
+
+@case("cpu")
+def float64(job, fault):
+    job.run("aten::mm", 5000, **{"Input type": ["double" if fault else "float"] * 2, "Input Dims": [[9, 9], [9, 9]]})
+
+
+@case()
+def float32_matmul(job, fault):
+    job.run(
+        "aten::mm", 5000, "ampere_sgemm_128x64_tn" if fault else "cutlass_80_tensorop_s1688gemm_256x64_16x4_nn_align4"
+    )
+
+
+@case()
+def unaligned_matmul(job, fault):
+    job.run("aten::mm", 5000, f"cutlass_75_tensorop_bf16_s1688gemm_bf16_256x128_tn_align{1 if fault else 8}")
+
+
+@case()
+def layout_conversion(job, fault):
+    job.run("aten::cudnn_convolution", 1000 if fault else 10, "void cudnn::ops::nchwToNhwcKernel<float>()")
+    job.run("aten::cudnn_convolution", 3000, "sm90_xmma_fprop_implicit_gemm_bf16bf16")
+
+
+@case()
+def hidden_copy(job, fault):
+    with job.within("aten::reshape" if fault else "a copy on purpose", "cpu_op" if fault else "user_annotation"):
+        job.run("aten::clone", 1000, "elementwise")
+    job.run("aten::mm", 3000)
+
+
+@case()
+def unfused_elementwise(job, fault):
+    for name in ("aten::mul", "aten::add", "aten::gelu"):
+        job.run(name, 500, "elementwise")
+        if not fault:
+            job.run("aten::mm", 500)
+    job.run("aten::mm", 500)
+
+
+@case(steps=5)
+def kernel_variance(job, fault):
+    size = 8 if fault or job.number != 3 else 64
+    job.run("aten::mm", 3000 if job.number == 3 else 600, **{"Input Dims": [[size, 8], [8, 8]]})
+
+
+@case()
+def exposed_communication(job, fault):
+    start = max(job.now + 10, job.idle_from)
+    job.run("aten::mm", 2000 if fault else 5000)
+    job.launch(job.now - 1, job.now, (start, start + 5000, "ncclDevKernel_AllReduce"), stream=9, tid=AUTOGRAD)
+    job.idle_from = start + 5000
+
+
+def findings(tmp_path, name, fault):
+    body, on, steps = CASES[name]
+    job = Loop(**({} if on == "gpu" else {"gpu": None})).repeat(lambda job: body(job, fault), steps)
+    return torchwhy.explain(job.save(tmp_path))
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_the_rule_fires(tmp_path, name):
+    result = findings(tmp_path, name, fault=True)
+    (finding,) = (finding for finding in result.findings if finding.rule == name)
+    assert finding.evidence and finding.fix and finding.assumption and finding.title in str(result)
+    if finding.gain_ms is not None:
+        assert 0 <= finding.gain_range_ms[0] <= finding.gain_ms <= finding.gain_range_ms[1] <= result.step_ms
+    assert sum(finding.gain_ms or 0 for finding in result.findings) <= result.step_ms
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_its_near_miss_is_silent(tmp_path, name):
+    result = findings(tmp_path, name, fault=False)
+    assert result.verdict != "unknown"
+    assert name not in [finding.rule for finding in result.findings]
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_it_explains_itself(name):
+    entry = torchwhy.what(name)
+    assert len(entry.details) == 4 and all(len(text) > 20 for text in entry.details.values())
+
+
+def test_a_starved_job_is_not_told_about_precision(tmp_path):
+    def step(job):
+        load(job, 4000)
+        job.run("aten::mm", 5000, "volta_sgemm_64x64_nt")
+        job.sync()
+
+    rules = [finding.rule for finding in torchwhy.explain(Loop().repeat(step).save(tmp_path)).findings]
+    assert rules[0] == "dataloader-wait" and "float32-matmul" not in rules
+
+
+@pytest.mark.parametrize("name", [name for name, (_, on, _) in CASES.items() if on == "cpu"] + ["dataloader-wait"])
+def test_a_cpu_job_hears_nothing_of_gpus(tmp_path, name):
+    text = str(torchwhy.explain(Loop(gpu=None).repeat(lambda job: CASES[name][0](job, True)).save(tmp_path)))
+    assert not any(word in text for word in ("GPU", "CUDA", "pin_memory", "kernel"))
