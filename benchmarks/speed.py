@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import inputs
@@ -97,7 +98,9 @@ def main():
     corpus = os.environ.get("TORCHWHY_CORPUS")
 
     def real(name, times):
-        return inputs.repeated(Path(corpus, f"{name}.json.gz"), times)
+        # In another process: a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as pool:
+            return pool.submit(inputs.repeated, Path(corpus, f"{name}.json.gz"), times).result()
 
     recording, key_averages, events = inputs.recorded()
     traces = [("Recorded here: small CPU operators", recording)]

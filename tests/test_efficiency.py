@@ -105,7 +105,9 @@ def test_an_unknown_device_gets_rates_and_no_peak_unless_given_one(tmp_path, cli
     assert (product["tflops_per_s"], product["share_of_peak_rate"], product["bound"]) == (500, None, None)
     assert torchwhy.explain(path).efficiency.mfu is None
     assert torchwhy.explain(path, peak_tflops=800).efficiency.mfu == pytest.approx(0.5, rel=0.01)
-    assert "50% compute" in " ".join(cli("efficiency", path, "--peak-tflops", 1000, "--peak-bandwidth", 2000).stdout.split())
+    assert "50% compute" in " ".join(
+        cli("efficiency", path, "--peak-tflops", 1000, "--peak-bandwidth", 2000).stdout.split()
+    )
 
 
 def test_the_measured_peak_is_in_the_form_of_the_options(cli):

@@ -33,6 +33,7 @@ class Activity:
         start, end, owner = self._silences(DISPATCH_NS)
         waiting = self._host.role[owner] == Role.COLLECTIVE
         layers = [
+            (self._events.releases.both(self._outside), Cause.COMPUTE),
             (Intervals.union(start[~waiting] + DISPATCH_NS, end[~waiting]), Cause.COMPUTE),
             (Intervals.union(start[waiting] + DISPATCH_NS, end[waiting]), Cause.COMMUNICATION),
         ]
@@ -63,7 +64,7 @@ class Activity:
 
     def _paint(self, inside_operators: Sequence[Layer]) -> Timeline:
         host = self._host
-        outside = host.union(self._working).gaps(-FOREVER // 2, FOREVER // 2).at_least(LONG_NS)
+        outside = self._outside
         # Without operators on record, a pause between two launches could be anything.
         pause = Cause.HOST if host.is_operator.any() else Cause.UNATTRIBUTED
         layers = [
@@ -89,6 +90,10 @@ class Activity:
             # Until PyTorch 2.8 a compiled region is the only event around its generated code.
             working |= host.having(Role.COMPILED_REGION)
         return working & self._own
+
+    @cached_property
+    def _outside(self) -> Intervals:
+        return self._host.union(self._working).gaps(-FOREVER // 2, FOREVER // 2).at_least(LONG_NS)
 
     def _silences(self, longer_than: int) -> tuple[Ints, Ints, Ints]:
         """Stretches inside operators in which no event begins or ends, each with the event that it lies in."""

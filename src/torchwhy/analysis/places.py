@@ -81,7 +81,7 @@ class Places:
 
 def group_modules(names: list[str]) -> list[str]:
     """Each name, with a star for its numbers where several differ only in those: `layers.*.attn`."""
-    starred = [re.sub(r"(?<![^._])\d+(?![^. ])", "*", name) for name in names]
+    starred = [re.sub(r"(?<![^._])\d+(?![^. ])", "*", re.sub(r"^\d+ \((.*)\)$", r"\1", name)) for name in names]
     members: dict[str, set[str]] = {}
     for pattern, name in zip(starred, names, strict=True):
         members.setdefault(pattern, set()).add(name)

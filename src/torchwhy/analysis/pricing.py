@@ -28,6 +28,8 @@ class Pricer:
             replay.rates = np.where(account.by_step[sample.steps].any(axis=0), fit.factors, 1)
         elif (fit.factors != 1).any():
             self._remove_profiler(sampled_ms.sum() * 1e6)
+        self._unseen = ledger_ms.sum() / (ledger_ms.sum() - fit.unexplained_ns / 1e6)
+        self.host_rates = replay.rates
         self._base_ns = max(replay.step_ns(Change()), 1)
         self._ms_per_ns = sampled_ms.sum() / self._base_ns
         # A stall that comes every few steps can be over or under its true share in the sample.
@@ -38,7 +40,9 @@ class Pricer:
 
     def gain_ms(self, change: Change, outlook: Outlook, cause: Cause) -> float:
         saved_ns = max(self._base_ns - self._replay.step_ns(change, outlook), 0)
-        return float(saved_ns * self._ms_per_ns * self._correction[cause])
+        # Time that only the unprofiled steps took may be more of the same.
+        unseen = self._unseen if outlook is Outlook.BEST else 1
+        return float(saved_ns * self._ms_per_ns * self._correction[cause] * unseen)
 
     def _remove_profiler(self, target_ns: float) -> None:
         """The profiler slows dispatch, hidden or not. Find the speed of it that gives the unprofiled step."""

@@ -22,6 +22,9 @@ from torchwhy.trace.kinds import Note, Role
 from torchwhy.trace.names import STEP_PREFIX
 from torchwhy.trace.run import Run, Site
 
+LARGE_TENSOR_BYTES = 1 << 20
+UNMAPPED_BYTES_PER_NS = 5  # at the slowest
+
 
 def load_run(manifest_path: Path, wanted_rank: int | None) -> Events:
     folder, manifest = manifest_path.parent, read_manifest(manifest_path)
@@ -107,6 +110,8 @@ def _add_detail(
         threads = threads_in(events, window.thread_ids)
         _copy_shapes(events, window, matches)
         events.read_memory = lambda: _shifted(window.memory, threads, window.origin_ns - events.origin_ns)
+        releases = carry(_releases(window.memory))
+        events.releases = Intervals.union(releases.start, releases.end)
         if len(matches) < len(events.steps):
             unlike = f"{len(events.steps) - len(matches)} of {len(events.steps)} steps"
             events.health.append(Note("steps-differ", f"{unlike} are unlike the detail window's, and have no lines."))
@@ -126,6 +131,13 @@ def _copy_shapes(events: Events, detail: Events, matches: Sequence[join.StepMatc
         for column in ("dims", "dtypes", "values"):
             getattr(host, column)[match.light_rows] = codes[getattr(detail.host, column)[match.detail_rows]]
     host.texts = list(texts)
+
+
+def _releases(memory: MemoryEvents) -> Spans:
+    """Unmapping a large tensor takes milliseconds outside any operator, and would pass for slow Python."""
+    rows = np.flatnonzero((memory.device == NONE) & (memory.size <= -LARGE_TENSOR_BYTES))
+    start = memory.time[rows]
+    return Spans([""], rows * 0, memory.thread[rows], start, start - memory.size[rows] // UNMAPPED_BYTES_PER_NS)
 
 
 def _shifted(memory: MemoryEvents, threads: Ints, by_ns: int) -> MemoryEvents:

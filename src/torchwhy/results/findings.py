@@ -81,7 +81,7 @@ def _hotspots(job: Job) -> list[answer.Hotspot]:
         rows = np.flatnonzero(job.outermost(job.named("aten::.*|## Call Compiled.*") & job.events.on_main_crew))
         ns, fallback = (
             job.doing(Cause.COMPUTE).overlap(host.start[rows], host.end[rows]),
-            (dict(enumerate(host.names)), host.name[rows]),
+            ({0: "compiled code"}, rows * 0),
         )
     forward = take(called, job.events.forward[rows])
     operator = take(host.name, np.where(forward == NONE, called[rows], forward))

@@ -14,10 +14,11 @@ from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.trace.arrays import Mask
 
+CLAIMS_BELOW = 0.9
 TRIVIAL_SHARE = 0.03  # of the step
 UNPRICED_WEIGHT = 0.5  # a finding with no estimate ranks by this much of its stake, unless it is the verdict
 # Two runs of one job differ too, so each range is widened by a share of the gain and a share of the step.
-GAIN_DRIFT, STEP_DRIFT = 0.04, 0.03
+GAIN_DRIFT, STEP_DRIFT = 0.04, 0.05
 
 
 class Priced(msgspec.Struct):
@@ -66,6 +67,7 @@ def _matters(found: Priced, job: Job) -> bool:
 def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
     claimed_work: Mask = np.zeros(len(job.whole.device), dtype=bool)
     for rule in RULES.values():
+        job.unprofiled_rate = float(pricer.host_rates[rule.cause])
         for sighting in list(rule.detect(job)):
             if sighting.change is None:
                 yield Priced(rule, sighting, None, 1 if rule.cause is job.verdict else UNPRICED_WEIGHT)
@@ -99,9 +101,9 @@ def _unclaimed(change: Change, job: Job, claimed_work: Mask) -> Change:
 
 
 def _claim(change: Change, job: Job, claimed_work: Mask) -> None:
-    """Side effects that cost time claim nothing."""
+    """Side effects, which change time only a little or add to it, claim nothing."""
     for time, factors in change.host:
-        if factors[Outlook.EXPECTED] < 1:
+        if factors[Outlook.EXPECTED] < CLAIMS_BELOW:
             job.claimed = job.claimed.either(time)
     for rows, scale in change.device:
         claimed_work[rows] |= scale[Outlook.EXPECTED] < 1

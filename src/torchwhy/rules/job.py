@@ -45,6 +45,7 @@ class Job:
         self.device_name = device_name
         self.span = Intervals(np.array([sample.start]), np.array([sample.end]))
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
+        self.unprofiled_rate = 1.0  # how much of the profiled time is left without the profiler, for this rule's cause
         self._work = work
         self._host_names = distinct(self.host.name).tolist()
         self._work_names = distinct(self.device.name).tolist()
@@ -56,7 +57,7 @@ class Job:
         return float(ns) / self.sample.count / 1e6
 
     def time(self, ns: float) -> str:
-        return f"{duration(self.ms(ns))} {self.each_step}"
+        return f"{duration(self.ms(ns) * self.unprofiled_rate)} {self.each_step}"
 
     def many(self, count: float, noun: str, plural: str | None = None) -> str:
         """A count over the sample, per step."""

@@ -38,8 +38,8 @@ def detect(job: Job) -> Iterator[Sighting]:
         evidence=f"Its step makes {job.many(operators.sum(), 'operator call')}, and takes {job.time(time.total)}.",
         fix=f"Pass {'fused' if can_fuse else 'foreach'}=True to the optimizer",
         assumption="one call for all parameters",
-        change=Change(host=[(dispatch, (0.7, 0.45, 0.2) if in_lists else (0.4, 0.17, 0.05))])
-        + job.faster(operators, (1, 0.6, 0.3)),
+        change=Change(host=[(dispatch, (0.7, 0.45, 0.2) if in_lists else (0.35, 0.1, 0.02))])
+        + job.faster(operators, (1, 0.5, 0.15)),
         at=job.at(updates),
         confidence="high",
     )

@@ -25,7 +25,7 @@ def detect(job: Job) -> Iterator[Sighting]:
         f"Compiling takes {job.time(time.total)}." if time.total else f"One function was compiled {versions} times."
     )
     yield Sighting(
-        evidence=evidence + (f" A guard that failed: {reasons[-1]}" if reasons else ""),
+        evidence=evidence + (f" A guard that failed: {reasons[-1].partition('  #')[0].strip()}" if reasons else ""),
         fix="Pad to fixed shapes or pass dynamic=True, and pass changing numbers as tensors",
         assumption="it compiles once" if time.total else "no compiling fell within the counted steps",
         change=Change(host=[(time, (0.1, 0, 0))]) if time.total else None,

@@ -31,7 +31,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     multiplying = rows & job.named(r"aten::(?:bmm|mm|baddbmm)")
     operators = job.outermost(rows & job.named("aten::.*"))
     total, products_ns = job.cost(operators), job.cost(multiplying)
-    of_products, of_rest = ((1.2, 0.7, 0.3), (0.25, 0.05, 0)) if job.on_gpu else ((1.4, 1, 0.7), (0.5, 0.2, 0.05))
+    of_products, of_rest = ((1.2, 0.7, 0.3), (0.25, 0.05, 0)) if job.on_gpu else ((1.4, 0.8, 0.4), (0.5, 0.12, 0.02))
     worst, expected, best = (
         min((a * products_ns + b * (total - products_ns)) / max(total, 1), 1)
         for a, b in zip(of_products, of_rest, strict=True)

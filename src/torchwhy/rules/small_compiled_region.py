@@ -7,10 +7,12 @@ from torchwhy.analysis.replay import Change
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.trace import nesting
+from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
 from torchwhy.wording import duration
 
 MAX_CALLS = 3
+ENTRY_NS = 10_000
 
 
 def detect(job: Job) -> Iterator[Sighting]:
@@ -21,12 +23,14 @@ def detect(job: Job) -> Iterator[Sighting]:
     small = regions & (nesting.subtree_sums(host.parent, work.astype(np.int64)) <= MAX_CALLS)
     small &= ~job.holding(job.having(Role.GRAPH_LAUNCH, Role.COMPILING))
     lookups = job.having(Role.COMPILED_WRAPPER) & job.mask(np.flatnonzero(small) - 1)
-    whole = host.union(small | lookups)
-    wrappers = job.dispatching(small | lookups).without(host.union(job.named("aten::.*") | host.is_call))
+    # The compiled function's own Python wrapper runs just before the lookup.
+    rows = small | lookups
+    whole = Intervals.union(host.start[rows] - ENTRY_NS, host.end[rows])
+    wrappers = whole.both(job.doing(Cause.OVERHEAD)).without(host.union(job.named("aten::.*") | host.is_call))
     if small.any() and 2 * wrappers.total >= whole.total:
-        wrapping, call = (duration(time.total / small.sum() / 1e6) for time in (wrappers, whole))
+        wrapping = duration(wrappers.total * job.unprofiled_rate / small.sum() / 1e6)
         yield Sighting(
-            evidence=f"Guards and wrappers take {wrapping} of each call's {call}.",
+            evidence=f"Guards and wrappers take {wrapping} a call, which is more than the work inside.",
             fix="Compile a larger piece of the model, or leave this one uncompiled",
             assumption="it runs uncompiled",
             change=Change(host=[(wrappers, (0.6, 0.2, 0))]),

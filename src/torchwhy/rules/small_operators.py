@@ -9,6 +9,7 @@ from torchwhy.trace.kinds import Role
 from torchwhy.wording import duration
 
 MIN_SHARE = 0.2
+TINY_NS = 5_000  # compiling may merge some of these kernels as well
 
 
 def detect(job: Job) -> Iterator[Sighting]:
@@ -16,6 +17,8 @@ def detect(job: Job) -> Iterator[Sighting]:
     if job.share(Cause.OVERHEAD) < MIN_SHARE or not (len(calls) or len(job.device)):
         return
     dispatch = job.doing(Cause.OVERHEAD)
+    if job.ms(dispatch.without(job.claimed).total) * job.unprofiled_rate < MIN_SHARE * job.step_ms:
+        return
     if job.on_gpu:
         typical = duration(median(job.device.duration) / 1e6) if len(job.device) else "nothing"
         evidence = f"Of {job.many(len(job.device), 'kernel')} {job.each_step}, the typical one takes {typical}, "
@@ -42,7 +45,7 @@ def detect(job: Job) -> Iterator[Sighting]:
         evidence=evidence,
         fix=fix,
         assumption=assumption,
-        change=Change(host=[(dispatch, factors)]),
+        change=Change(host=[(dispatch, factors)]) + job.faster_work(job.device.duration < TINY_NS, (1, 1, 0.7)),
         at=job.at(calls),
         confidence="low" if job.whole.has_frames or not job.on_gpu else "medium",
     )

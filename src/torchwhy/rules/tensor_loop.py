@@ -29,19 +29,24 @@ def detect(job: Job) -> Iterator[Sighting]:
             by_row = indexes[first : first + body].any() or unbinds[max(first - 3, 0) : first].any()
             if by_row and not layers[first : first + body].any():
                 looped[first:stop] = True
-                loops.append((calls[first], calls[stop - 1]))
+                opening = first - 1 if first and unbinds[first - 1] else first
+                loops.append((calls[opening], calls[stop - 1]))
                 turns += (stop - first) // body
     if not loops:
         return
     firsts, lasts = np.array(loops).T
     rows = job.with_backward(job.mask(calls[looped]))
     time = Intervals.union(host.start[firsts], host.end[lasts]).either(host.union(rows))
+    if lines := job.whole.lines:
+        # The loop's own line also frees the thousands of tensors that it made.
+        own = lines.enclosing(host.thread[lasts], host.start[lasts])
+        time = time.either(lines.union(own[own != NONE]).without(host.union(job.calls)))
     yield Sighting(
         evidence=f"{job.many(turns, 'turn')} of {counted(round(looped.sum() / turns), 'small operator')} "
         f"take {job.time(time.total)}.",
         fix="Apply the loop's body to the whole tensor at once",
         assumption="one call in place of each loop",
-        change=Change(host=[(time.both(job.doing(Cause.OVERHEAD)), (0.25, 0.03, 0))], unsynced=time)
+        change=Change(host=[(time.without(job.doing(Cause.COMPUTE)), (0.25, 0.02, 0))], unsynced=time)
         + job.faster(rows, (0.6, 0.2, 0.02) if job.on_gpu else (1, 0.5, 0.1)),
         at=job.at(calls[looped]),
         confidence="high",

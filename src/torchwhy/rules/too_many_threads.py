@@ -5,6 +5,8 @@ from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.wording import counted
 
+LIKELY_SHARE = 0.25  # of compute, for ranking; the real cost runs from nothing to most of the step
+
 
 def detect(job: Job) -> Iterator[Sighting]:
     threads, cores, ranks = job.facts.threads, job.facts.cores, max(len(job.whole.ranks), 1)
@@ -15,7 +17,8 @@ def detect(job: Job) -> Iterator[Sighting]:
         evidence=f"PyTorch runs {threads} threads{each} on {counted(cores, 'core')}.",
         fix=f"torch.set_num_threads({max(cores // ranks, 1)})",
         assumption="the cost depends on the system's scheduler",
-        stake_ms=float(job.ledger_ms[Cause.COMPUTE]) * (1 - cores / (threads * ranks)),
+        confidence="low",
+        stake_ms=LIKELY_SHARE * float(job.ledger_ms[Cause.COMPUTE]) * (1 - cores / (threads * ranks)),
         at=None,
     )
 

@@ -29,7 +29,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     # A fused chain costs about what one or two of its operators do.
     worst, expected, best = (
         float((np.minimum(passes / length[length >= 2], 1) * ns).sum() / ns.sum())
-        for passes in ((2.4, 1.3, 0.7) if job.on_gpu else (3.5, 1.6, 0.6))
+        for passes in ((2.4, 1.3, 0.7) if job.on_gpu else (3.5, 1.3, 0.4))
     )
     yield Sighting(
         evidence=f"{job.many(len(rows), 'operator')} in such chains take {job.time(ns.sum())}.",

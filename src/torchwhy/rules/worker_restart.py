@@ -15,9 +15,7 @@ def epoch_turns(job: Job) -> Mask:
     """Each start of an iterator with workers, the batch after it, and the fetch before it that stopped them."""
     fetches = np.flatnonzero(job.having(Role.INPUT) & job.named(r".*MultiProcessing.*"))
     starts = job.having(Role.INPUT) & job.named(r"iter\(DataLoader\)")
-    if not len(fetches) or not any(
-        loader.num_workers and not loader.persistent_workers for loader in job.facts.dataloaders
-    ):
+    if not len(fetches):
         return np.zeros(len(starts), dtype=bool)
     following = np.searchsorted(job.host.start[fetches], job.host.start[starts])
     return starts | job.mask(take(fetches, following)) | job.mask(take(fetches, following - 1))
@@ -26,14 +24,17 @@ def epoch_turns(job: Job) -> Mask:
 def detect(job: Job) -> Iterator[Sighting]:
     turns = epoch_turns(job)
     starts = turns & job.named(r"iter\(DataLoader\)")
-    if not starts.any() or max(loader.iterations for loader in job.facts.dataloaders) + len(job.facts.dataloaders) < 3:
+    loaders = job.facts.dataloaders
+    restarts = sum(loader.iterations for loader in loaders if loader.num_workers and not loader.persistent_workers)
+    if not starts.any() or restarts < 2:
         return
     time = job.host.union(turns)
     yield Sighting(
         evidence=f"Each new epoch costs {duration(time.total / starts.sum() / 1e6)}, which is {job.time(time.total)}.",
         fix="DataLoader(..., persistent_workers=True)",
         assumption="the workers stay alive",
-        change=Change(host=[(time, (0.45, 0.15, 0.03))]),
+        # After a fork, the first write to each page of memory copies it, which slows the steps too.
+        change=Change(host=[(time, (0.45, 0.15, 0.03)), (job.span.without(time), (1, 0.93, 0.8))]),
         at=job.at(starts),
         confidence="high",
     )

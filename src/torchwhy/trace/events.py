@@ -45,6 +45,7 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     lines: Spans | None = None  # of the user's own code
     logged_modules: Spans | None = None
     collections: Intervals = msgspec.field(default_factory=Intervals.none)  # of garbage
+    releases: Intervals = msgspec.field(default_factory=Intervals.none)  # of large CPU tensors, to the system
 
     @cached_property
     def _unordered_frames(self) -> Spans:

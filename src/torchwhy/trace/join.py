@@ -113,7 +113,8 @@ def _rows_by_step(events: Events) -> list[Ints]:
 def _pin(light: Events, step: int, ours: Ints, detail: Events, example: int, theirs: Ints, extra: Ints) -> StepMatch:
     def times(events: Events, index: int, rows: Ints) -> Ints:
         first, last = events.steps.start[index], events.steps.end[index]
-        return np.clip(np.concatenate([[first], events.host.start[rows], events.host.end[rows], [last]]), first, last)
+        pins: Ints = np.concatenate([[first], events.host.start[rows], events.host.end[rows], [last]])
+        return pins.clip(first, last, out=pins)
 
     light_times, detail_times = times(light, step, ours), times(detail, example, theirs)
     order = np.lexsort((light_times, detail_times))
