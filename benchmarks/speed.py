@@ -66,12 +66,27 @@ def heading(*titles):
 
 
 def against_json_load(runs, traces):
-    heading("Trace", "MB", "`json.load`", "`explain`", "Ratio", "From Python", "`table`", "Peak MB, ours : theirs")
+    heading(
+        "Trace",
+        "MB",
+        "`json.load`",
+        "`explain`",
+        "Ratio",
+        "With options",
+        "From Python",
+        "`table`",
+        "Peak MB, ours : theirs",
+    )
     for title, path in traces:
         load = [sys.executable, "-c", GZIP_LOAD if path.suffix == ".gz" else JSON_LOAD, path]
-        ours = [TORCHWHY, "explain", path], [sys.executable, "-c", LIBRARY, path], [TORCHWHY, "table", path]
-        (base, base_mb), (took, mb), (library, _), (table, _) = side_by_side(runs, load, *ours)
-        ratios = f"**{took / base:.2f}**", f"{library / base:.2f}", f"{table / base:.2f}"
+        ours = (
+            [TORCHWHY, "explain", path],
+            [TORCHWHY, "explain", path, "--price", "1"],
+            [sys.executable, "-c", LIBRARY, path],
+            [TORCHWHY, "table", path],
+        )
+        (base, base_mb), (took, mb), *others = side_by_side(runs, load, *ours)
+        ratios = f"**{took / base:.2f}**", *(f"{other / base:.2f}" for other, _ in others)
         row(
             title,
             f"{path.stat().st_size / 1e6:.0f}",

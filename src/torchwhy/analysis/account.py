@@ -6,8 +6,8 @@ import numpy as np
 from torchwhy.analysis import evidence, ledger, phases
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.scope import Scope, choose_device, choose_steps
-from torchwhy.analysis.steps import Status, StepBounds, classify, follow_device, step_of
-from torchwhy.trace.arrays import Ints, Mask, flag
+from torchwhy.analysis.steps import Status, StepBounds, classify, follow_device
+from torchwhy.trace.arrays import Ints, Mask
 from torchwhy.trace.events import Events
 
 
@@ -46,7 +46,6 @@ def account_for(events: Events, scope: Scope) -> Account:
         status[~counted] = Status.SKIPPED
     else:
         counted = _best_steps(status)
-    in_steps = flag(counted, step_of(events.steps, events.host.start))
     return Account(
         device=device,
         bounds=bounds,
@@ -55,7 +54,7 @@ def account_for(events: Events, scope: Scope) -> Account:
         counted=counted,
         by_step=by_step,
         by_phase=phases.split_by_phase(events, segments, phase_timeline, counted) if phase_timeline else None,
-        regions=phases.split_by_label(events, segments, counted, in_steps),
+        regions=phases.split_by_label(events, segments, counted),
         lost_launches=losses.launches,
         unseen_device=unseen,
     )

@@ -7,8 +7,7 @@ import numpy as np
 
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.timeline import Layer, Timeline
-from torchwhy.trace import nesting
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, match_names, runs, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, match_names, run_starts, runs, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role, Work
@@ -42,10 +41,10 @@ class Activity:
     def while_device_idles(self) -> Timeline:
         host, device = self._host, self._events.device
         start, end, owner = self._silences(LONG_NS)
-        launched = np.bincount(device.launch + 1, minlength=len(host) + 1)[1:]
-        launches = nesting.subtree_sums(host.parent, launched) > 0 if len(owner) else launched > 0
+        launched = np.sort(host.start[device.launch[flag(self._own, device.launch)]])
+        launches = np.searchsorted(launched, host.end[owner]) > np.searchsorted(launched, host.start[owner])
         in_torch = match_names(host.names, host.name[owner], lambda name: name.startswith("aten::"))
-        dispatching = host.is_call[owner] | (in_torch & launches[owner]) | (host.role[owner] == Role.COLLECTIVE)
+        dispatching = host.is_call[owner] | (in_torch & launches) | (host.role[owner] == Role.COLLECTIVE)
         stalled = dispatching & (host.role[owner] != Role.COLLECTIVE) & (end - start >= FIRST_CALL_NS)
         stalled &= ~self._having(Role.COPY, Role.SYNC)[owner]
         stalled[stalled] = self._one_off(owner[stalled])
@@ -83,36 +82,37 @@ class Activity:
         return self._host.having(*roles) & self._own
 
     @cached_property
-    def _working(self) -> Mask:
+    def _at_work(self) -> Intervals:
         host = self._host
         working = host.is_operator | host.is_call
         if not any(name.startswith(("## Call Compiled", "Pregraph")) for name in host.names):
             # Until PyTorch 2.8 a compiled region is the only event around its generated code.
             working |= host.having(Role.COMPILED_REGION)
-        return working & self._own
+        return host.union(working & self._own)
 
     @cached_property
     def _outside(self) -> Intervals:
-        return self._host.union(self._working).gaps(-FOREVER // 2, FOREVER // 2).at_least(LONG_NS)
+        return self._at_work.gaps(-FOREVER // 2, FOREVER // 2).at_least(LONG_NS)
 
     def _silences(self, longer_than: int) -> tuple[Ints, Ints, Ints]:
         """Stretches inside operators in which no event begins or ends, each with the event that it lies in."""
         host = self._host
-        following = np.empty(len(host), dtype=np.int64)  # the next start after each event's own
-        after = np.empty(len(host), dtype=np.int64)  # the next start after its end
-        for _, rows in runs(host.thread):
-            starts = np.append(host.start[rows], FOREVER)
-            following[rows] = starts[1:]
-            later = np.maximum(np.searchsorted(starts, host.end[rows]), np.arange(1, len(starts)))
-            after[rows] = starts[later]
+        following = np.append(host.start[1:], FOREVER)  # the next start on the same thread
+        following[run_starts(host.thread) - 1] = FOREVER
         opening_end = np.minimum(host.end, following)
-        closing_end = np.minimum(take(host.end, host.parent), after)
         opening = np.flatnonzero((opening_end - host.start > longer_than) & host.finished)
+        closing_end = take(host.end, host.parent)
         closing = np.flatnonzero((closing_end - host.end > longer_than) & (host.parent != NONE))
+        for thread, part in runs(host.thread[closing]):
+            first, stop = np.searchsorted(host.thread, [thread, thread + 1])
+            rows = closing[part]
+            later = np.maximum(np.searchsorted(host.start[first:stop], host.end[rows]) + first, rows + 1)
+            closing_end[rows] = np.minimum(closing_end[rows], following[later - 1])
+        closing = closing[closing_end[closing] - host.end[closing] > longer_than]
         owner = np.concatenate([opening, host.parent[closing]])
         start = np.concatenate([host.start[opening], host.end[closing]])
         end = np.concatenate([opening_end[opening], closing_end[closing]])
-        keep = nesting.inside(host.parent, self._working)[owner] & (host.kind[owner] != Kind.TOOL)
+        keep = self._own[owner] & self._at_work.covers(start) & (host.kind[owner] != Kind.TOOL)
         return start[keep], end[keep], owner[keep]
 
     def _one_off(self, rows: Ints) -> Mask:
@@ -132,8 +132,8 @@ class Activity:
     def _waits_for_collectives(self, outside: Intervals) -> Intervals:
         """Gloo runs on threads of its own. A pause lasts until the last collective that ends within it."""
         host = self._host
-        is_gloo = match_names(host.names, host.name, lambda name: name.startswith(("gloo:", "mpi:")))
-        rows = np.flatnonzero(is_gloo & host.finished)
+        rows = np.flatnonzero(host.having(Role.COLLECTIVE))
+        rows = rows[match_names(host.names, host.name[rows], lambda name: name.startswith(("gloo:", "mpi:")))]
         pause = outside.index_at(host.end[rows])
         rows, pause = rows[pause != NONE], pause[pause != NONE]
         return Intervals.union(np.maximum(outside.start[pause], host.start[rows]), host.end[rows])

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.analysis.activity import preparing
-from torchwhy.analysis.steps import step_of
+from torchwhy.analysis.steps import count_by_step
 from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Ints, Mask, distinct
 from torchwhy.trace.events import Events
@@ -63,7 +63,7 @@ def find_losses(events: Events) -> Losses:
     missing = np.append(missing, _silenced_operators(events))
 
     def per_step(rows: Ints | Mask) -> Ints:
-        return np.bincount(step_of(steps, host.start[rows]) + 1, minlength=len(steps) + 1)[1:]
+        return count_by_step(steps, host.start[rows])
 
     lost, kept = per_step(missing), per_step(landed)
     lossy = lost > LOST_SHARE * (lost + kept)
@@ -81,13 +81,12 @@ def _operator_names(events: Events) -> list[str]:
 
 def _silenced_operators(events: Events) -> Ints:
     """Operators of a sort that launches work, after the last runtime call: the device buffer had filled."""
-    host, launcher = events.host, events.launcher
-    if not host.is_call.any():
-        return launcher[:0]
+    host = events.host
     last_call = host.start[host.is_call & (host.role != Role.PROFILER)].max(initial=NONE)
     after = host.is_operator & (host.start > last_call)
-    if not after.any():
-        return launcher[:0]
+    if not after.any() or last_call == NONE:
+        return np.empty(0, dtype=np.int64)
+    launcher = events.launcher
     launching = np.bincount(host.name[distinct(launcher[launcher != NONE])], minlength=len(host.names))
     before = np.bincount(host.name[~after], minlength=len(host.names))
     return np.flatnonzero(after & (launching > 0.9 * before)[host.name])

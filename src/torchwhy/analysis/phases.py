@@ -5,8 +5,9 @@ import numpy as np
 
 from torchwhy.analysis.causes import Cause, Phase
 from torchwhy.analysis.ledger import Segments
+from torchwhy.analysis.steps import step_of
 from torchwhy.analysis.timeline import Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, groups, run_starts, sum_by
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, run_starts, sum_by
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -34,15 +35,16 @@ def phase_timeline(events: Events) -> Timeline | None:
     # One backward pass lasts until the main thread does something else.
     others = host.start[(host.is_operator | is_input | is_update) & (host.thread == events.main_thread)]
     others = others[~nodes.covers(others)]
-    linked = np.flatnonzero(is_backward & (events.forward != NONE))
-    marks = host.start[np.append(np.flatnonzero(is_input | is_update), events.forward[linked])]
+    node_forward = events.forward_of_nodes
+    linked = np.flatnonzero(is_backward & (node_forward != NONE))
+    marks = host.start[np.append(np.flatnonzero(is_input | is_update), node_forward[linked])]
     marks = np.sort(marks) if len(linked) else others
     first = run_starts(np.searchsorted(marks, nodes.start))
     backward = Intervals(nodes.start[first], nodes.end[np.append(first[1:], len(nodes.start)) - 1])
     if len(linked):
         # Forward runs from the first operator that the pass differentiates.
         begins = np.full(len(first), FOREVER)
-        np.minimum.at(begins, backward.index_at(host.start[linked]), host.start[events.forward[linked]])
+        np.minimum.at(begins, backward.index_at(host.start[linked]), host.start[node_forward[linked]])
     else:
         ended = np.sort(np.concatenate([[0], backward.end, host.end[own & host.having(Role.INPUT, Role.OPTIMIZER)]]))
         begins = ended[np.searchsorted(ended, backward.start, side="right") - 1]
@@ -61,7 +63,7 @@ def label_edges(events: Events) -> list[Ints]:
     return [host.start[host.is_user_label], host.end[host.is_user_label]]
 
 
-def split_by_label(events: Events, segments: Segments, counted: Mask, in_steps: Mask) -> list[Region]:
+def split_by_label(events: Events, segments: Segments, counted: Mask) -> list[Region]:
     """The time that each label is responsible for, labels inside it included."""
     host = events.host
     labels = np.flatnonzero(host.is_user_label)
@@ -81,6 +83,8 @@ def split_by_label(events: Events, segments: Segments, counted: Mask, in_steps: 
             for name, span in spans.items():
                 within = running[np.searchsorted(times, span.end)] - running[np.searchsorted(times, span.start)]
                 totals.setdefault(name, np.zeros(len(Cause), dtype=np.int64))[cause] += within.sum()
-    calls = np.bincount(host.name[labels[in_steps[labels]]], minlength=len(host.names))
+    calls = np.bincount(
+        host.name[labels[flag(counted, step_of(events.steps, host.start[labels]))]], minlength=len(host.names)
+    )
     regions = [Region(host.names[name], int(calls[name]), ns) for name, ns in totals.items() if ns.any()]
     return sorted(regions, key=lambda region: (-region.ns_by_cause.sum(), region.name))

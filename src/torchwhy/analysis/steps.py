@@ -38,10 +38,18 @@ class StepBounds(msgspec.Struct, frozen=True):
 
 def step_of(steps: Steps, times: Ints) -> Ints:
     """The step that each host time belongs to, or NONE. The moment between two steps goes to the first."""
-    follows = np.append(steps.window[1:] == steps.window[:-1], False)
-    until = np.where(follows, np.append(steps.start[1:], 0), steps.end + (steps.source == "window"))
     latest = np.searchsorted(steps.start, times, side="right") - 1
-    return np.where(times < take(until, latest, -FOREVER), latest, NONE)
+    return np.where(times < take(_owned_until(steps), latest, -FOREVER), latest, NONE)
+
+
+def count_by_step(steps: Steps, times: Ints) -> Ints:
+    times = np.sort(times, kind="stable")  # a few sorted runs, one for each thread
+    return np.searchsorted(times, _owned_until(steps)) - np.searchsorted(times, steps.start)
+
+
+def _owned_until(steps: Steps) -> Ints:
+    follows = np.append(steps.window[1:] == steps.window[:-1], False)
+    return np.where(follows, np.append(steps.start[1:], 0), steps.end + (steps.source == "window"))
 
 
 def follow_device(events: Events, rows: Ints) -> StepBounds:
@@ -74,9 +82,7 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
     working = (host.is_operator | host.is_call) & (host.role != Role.PROFILER)
     # Operators measure a step best: how many runtime calls they make differs on first use.
     counted = host.is_operator if host.is_operator.any() else working
-    size, anything = (
-        np.bincount(step_of(steps, host.start[rows]) + 1, minlength=len(steps) + 1)[1:] for rows in (counted, working)
-    )
+    size, anything = (count_by_step(steps, host.start[rows]) for rows in (counted, working))
     if steps.source != "window":
         for _, stretch in runs(steps.window):
             for edge in {stretch.start, stretch.stop - 1}:

@@ -28,6 +28,4 @@ def explain(
         peak_tflops=peak_tflops,
         peak_bandwidth=peak_bandwidth,
     )
-    from torchwhy.render.explanation_text import explanation_text
-
-    output.show(result.to_json() if json else explanation_text(result, output.style()))
+    output.show_explanation(result, json)

@@ -10,7 +10,7 @@ from torchwhy.render.style import Style
 from torchwhy.wording import printable
 
 if TYPE_CHECKING:
-    from torchwhy.api.shown import Efficiency, Table
+    from torchwhy.api.shown import Efficiency, Explanation, Table
 
 PIPED_WIDTH = 120
 _PLAIN = str.maketrans({"█": "#", "µ": "u", "…": "~", **dict.fromkeys("▏▎▍▌▋▊▉", " ")})
@@ -24,6 +24,12 @@ def style() -> Style:
 
 def show(text: str) -> None:
     _write(sys.stdout, text)
+
+
+def show_explanation(result: "Explanation", as_json: bool = False) -> None:
+    from torchwhy.render.explanation_text import explanation_text
+
+    show(result.to_json() if as_json else explanation_text(result, style()))
 
 
 def show_table(table: "Table | Efficiency", form: str, limit: int | None, as_text: Callable[[], str]) -> None:

@@ -77,8 +77,8 @@ def _command(job: list[str], is_module: bool) -> list[str]:
 def _show(result: "Explanation", folder: Path) -> None:
     import shlex
 
-    from torchwhy.render.explanation_text import explanation_text
     from torchwhy.wording import printable
 
-    output.show(f"\n{explanation_text(result, output.style())}\n")
-    output.show(f"Look closer: torchwhy table {printable(shlex.quote(str(folder)))} --by line")
+    output.show("")
+    output.show_explanation(result)
+    output.show(f"\nLook closer: torchwhy table {printable(shlex.quote(str(folder)))} --by line")

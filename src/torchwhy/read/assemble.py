@@ -14,7 +14,7 @@ from torchwhy.read.host import build_host, gather_host
 from torchwhy.read.lookalikes import EXPORT_HINT
 from torchwhy.read.merged import rank_of_tracks
 from torchwhy.read.ranks import choose_rank
-from torchwhy.trace.arrays import FOREVER, NONE, Mask, groups, take
+from torchwhy.trace.arrays import FOREVER, NONE, Mask, take
 from torchwhy.trace.columns import HostEvents, MemoryEvents, Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
@@ -112,10 +112,14 @@ def _windows(host: HostEvents, host_table: Table, device: Table) -> Intervals:
     own = (host.kind != Kind.TOOL) & (host.role != Role.PROFILER) & host.finished
     if not own.any() and not len(device["start"]):
         own = ~own
-    file = np.concatenate([host_table["file"][own], device["file"]])
-    start = np.concatenate([host.start[own], device["start"]])
-    end = np.concatenate([host.end[own], device["end"]])
-    bounds = np.array([(start[rows].min(), end[rows].max()) for _, rows in groups(file)])
+    tables = (host_table, own), (device, np.ones(len(device["start"]), dtype=bool))
+    found = []
+    for file in range(max(table["file"].max(initial=0) for table, _ in tables) + 1):
+        parts = [(table, rows & (table["file"] == file)) for table, rows in tables]
+        first = min(table["start"].min(where=rows, initial=FOREVER) for table, rows in parts)
+        last = max(table["end"].max(where=rows, initial=-FOREVER) for table, rows in parts)
+        found += [(first, last)] if first <= last else []
+    bounds = np.array(found or [(0, 1)])
     return Intervals.union(bounds[:, 0], np.maximum(bounds[:, 1], bounds[:, 0] + 1))
 
 

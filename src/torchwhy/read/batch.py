@@ -4,6 +4,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from itertools import count
 from typing import Any, TypeVar
 
@@ -202,15 +203,35 @@ class BatchBuilder:
         return {column: _pack_ints([texts[piece] for piece in pieces])}
 
     def _pack_times(self, times: list[Any]) -> tuple[str, bytes]:
-        if self._exact:
-            sound = (t is not None and t.is_finite() and -_LATEST_US < t < _LATEST_US for t in times)
-            return "ns", _pack_ints([round(t * 1000) if ok else NO_TIME for t, ok in zip(times, sound, strict=True)])
+        if self._exact and times:
+            return "ns", _pack_ints(_exact_ns(times))
         with suppress(struct.error):
             return "us", struct.pack(f"{len(times)}q", *times)
         with suppress(TypeError):  # from a quoted or missing time
             if max(times) < _FLOAT_HOLDS_NS_BELOW_US and min(times) > -_FLOAT_HOLDS_NS_BELOW_US:
                 return "float_us", _pack_floats(times)
         raise _NeedsExactTimes
+
+
+def _exact_ns(stamps: list[msgspec.Raw]) -> list[int]:
+    text = b",".join(stamps).replace(b'"', b"")
+    width = (len(text) + 1) // len(stamps)
+    # As Kineto writes them, all have as many digits and three decimals: without the point, they are nanoseconds.
+    if (
+        5 < width <= 21
+        and text[width - 5 :: width] == b"." * len(stamps)
+        and text[width - 1 :: width] == b"," * (len(stamps) - 1)
+    ):
+        with suppress(*UNDECODABLE):
+            return msgspec.json.decode(b"[%b]" % text.replace(b".", b""), type=list[int])
+    return [_ns_of(bytes(stamp)) for stamp in stamps]
+
+
+def _ns_of(stamp: bytes) -> int:
+    with suppress(ArithmeticError, ValueError):
+        if abs(microseconds := Decimal(stamp.strip(b'"').decode())) < _LATEST_US:
+            return round(microseconds * 1000)
+    return NO_TIME
 
 
 def interner(first: Iterable[_Key] = ()) -> dict[_Key, int]:

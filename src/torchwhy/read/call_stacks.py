@@ -13,7 +13,7 @@ from torchwhy.trace.columns import HostEvents, Spans
 
 def frames_from_call_stacks(host: HostEvents, stack: Ints) -> Spans:
     """A frame spans each run of consecutive operators whose stacks agree down to it."""
-    rows = np.flatnonzero(nesting.outermost(host.parent, host.is_operator & (stack > 0)))
+    rows = np.flatnonzero(nesting.outermost(host.parent, host.is_operator & (stack > 0)) if stack.any() else [])
     names: dict[str, int] = interner()
     chains = {code: [names[frame] for frame in _parse(host.texts[code])] for code in distinct(stack[rows]).tolist()}
     frames: list[list[int]] = []

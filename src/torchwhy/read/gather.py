@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from torchwhy.read.batch import NO_TIME, Part, interner
 from torchwhy.read.decode import DecodedFile
@@ -54,7 +55,10 @@ class Gathered:
         chosen = [entry for entry in self._parts if entry[1].group in groups]
         sizes = [len(part.columns["ts"]) // 8 for _, part, _ in chosen]
         defaults["track"] = NONE
+        present = {column for _, part, _ in chosen for column in part.columns}
         table: Table = {column: np.empty(sum(sizes), np.int64) for column in [*defaults, "start", "end"]}
+        for column in {*defaults} - present:
+            table[column] = np.broadcast_to(np.int64(defaults.pop(column)), sum(sizes))  # takes no memory
         table["group"] = np.repeat(np.array([groups.index(p.group) for _, p, _ in chosen], np.int8), sizes)
         table["file"] = np.repeat(np.array([file for file, _, _ in chosen], np.int32), sizes)
         stop = 0
@@ -90,7 +94,19 @@ class Gathered:
 def select(table: Table, rows: Ints | Mask) -> Table:
     if rows.dtype == bool and rows.all():
         return table
-    return {column: values[rows] for column, values in table.items()}
+    rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+    return {column: _pick(values, rows) for column, values in table.items()}
+
+
+def reorder(table: Table, order: Ints) -> None:
+    """In place and a column at a time, so that a large table is never held twice."""
+    for column, values in table.items():
+        table[column] = _pick(values, order)
+
+
+def _pick(values: Ints, rows: NDArray[Any]) -> Ints:
+    is_constant = len(values) > 1 and values.strides == (0,)
+    return np.broadcast_to(values[0], len(rows)) if is_constant else values[rows]
 
 
 def _merge(lists: list[list[_Symbol]]) -> tuple[list[_Symbol], list[Ints]]:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from torchwhy.read.gather import Gathered, Table, select
+from torchwhy.read.gather import Gathered, Table, reorder, select
 from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Ints, Mask, find, groups, map_names, match_names
 from torchwhy.trace.columns import HostEvents, Spans
+from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role
 from torchwhy.trace.names import framework_role, runtime_role
 
@@ -33,14 +34,12 @@ def build_host(table: Table, gathered: Gathered, recorded_until: int | None) -> 
     """The host events, and the table in the same order."""
     _assign_roles(table, gathered.names)
     if recorded_until is not None:
-        table["finished"][table["end"] > recorded_until + _WINDOW_SLACK_NS] = 0
+        table["finished"] = table["finished"] & (table["end"] <= recorded_until + _WINDOW_SLACK_NS)
     _rehome_calls(table)
     _rehome_tool_events(table)
     by_kind = np.argsort(table["kind"], kind="stable")
     order = nesting.nesting_order(table["track"][by_kind], table["start"][by_kind], table["end"][by_kind])
-    order = by_kind[order]
-    for column in table:
-        table[column] = table[column][order]
+    reorder(table, by_kind[order])
     host = HostEvents(
         names=gathered.names,
         texts=gathered.texts,
@@ -61,10 +60,9 @@ def _assign_roles(table: Table, names: list[str]) -> None:
     role = np.empty(len(kind), dtype=np.int8)
     role[runtime] = map_names(names, name[runtime], runtime_role)
     role[~runtime] = map_names(names, name[~runtime], framework_role)
-    is_label = np.zeros(len(Role), dtype=bool)
-    is_label[_ALWAYS_LABELS] = True
-    kind[is_label[role]] = Kind.LABEL
-    kind[role == Role.COMPILED_GRAPH] = Kind.OPERATOR
+    for label in _ALWAYS_LABELS:
+        kind[role == label.value] = Kind.LABEL
+    kind[role == Role.COMPILED_GRAPH.value] = Kind.OPERATOR
     table["role"] = role
 
 
@@ -91,7 +89,8 @@ def _rehome_tool_events(table: Table) -> None:
     tools = np.flatnonzero(table["kind"] == Kind.TOOL)
     if not len(tools):
         return
-    hosts = select(table, (table["kind"] != Kind.TOOL) & (table["finished"] == 1))
+    near = Intervals.union(table["start"][tools], table["end"][tools] + 1).overlap(table["start"], table["end"]) > 0
+    hosts = select(table, near & (table["kind"] != Kind.TOOL) & (table["finished"] == 1))
     start, end = table["start"][tools], table["end"][tools]
     tightest = np.full(len(tools), np.iinfo(np.int64).max)
     for track, rows in groups(hosts["track"]):

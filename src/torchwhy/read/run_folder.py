@@ -127,9 +127,11 @@ def _copy_shapes(events: Events, detail: Events, matches: Sequence[join.StepMatc
     host = events.host
     texts: dict[bytes, int] = interner(host.texts)
     codes = np.array([texts[text] for text in detail.host.texts])
-    for match in matches:
-        for column in ("dims", "dtypes", "values"):
-            getattr(host, column)[match.light_rows] = codes[getattr(detail.host, column)[match.detail_rows]]
+    for column in ("dims", "dtypes", "values"):
+        copied = np.zeros(len(host), dtype=np.int64)
+        for match in matches:
+            copied[match.light_rows] = codes[getattr(detail.host, column)[match.detail_rows]]
+        setattr(host, column, copied)
     host.texts = list(texts)
 
 

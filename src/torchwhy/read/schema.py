@@ -1,6 +1,5 @@
 """The fields of a trace event that are read. Everything else is skipped without being built."""
 
-from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -46,7 +45,7 @@ class Event(msgspec.Struct, gc=False):
 class ExactEvent(Event, gc=False):
     """For timestamps with more digits than a float holds. Slower, so used only where needed."""
 
-    ts: Decimal | None = None  # type: ignore[assignment]
+    ts: Raw = _ABSENT  # type: ignore[assignment]
 
 
 # Not strict, because some writers quote their numbers.

@@ -44,7 +44,9 @@ def groups(keys: Ints) -> Iterator[tuple[int, Ints]]:
 
 def take(values: Ints, rows: Ints, missing: int = NONE) -> Ints:
     """`values[rows]`, with `missing` where a row is NONE."""
-    return np.append(values, missing)[rows]
+    if len(rows) >= len(values):
+        return np.append(values, missing)[rows]
+    return np.where(rows == NONE, np.int64(missing), values[rows])
 
 
 def flag(mask: Mask, rows: Ints) -> Mask:

@@ -1,6 +1,6 @@
 """The tables of a trace as NumPy columns. Times are integer nanoseconds from the trace's origin."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TypeVar
 
 import msgspec
@@ -78,9 +78,7 @@ class HostEvents(Spans):
 
     def having(self, *roles: Role) -> Mask:
         """The finished events with one of these roles."""
-        wanted = np.zeros(len(Role), dtype=bool)
-        wanted[list(roles)] = True
-        return wanted[self.role] & self.finished
+        return np.asarray(reduce(np.logical_or, (self.role == role.value for role in roles)) & self.finished)
 
     @cached_property
     def is_operator(self) -> Mask:

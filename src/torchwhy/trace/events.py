@@ -131,6 +131,11 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     @cached_property
     def forward(self) -> Ints:
         """For each host event of the backward pass, the forward operator that it differentiates."""
+        nodes = self.forward_of_nodes
+        return take(nodes, nesting.nearest(self.host.parent, np.asarray(nodes != NONE)))
+
+    @cached_property
+    def forward_of_nodes(self) -> Ints:
         return links.forward_operators(self.host)
 
     @cached_property

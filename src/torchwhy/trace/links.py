@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Ints, find, groups, take
 from torchwhy.trace.columns import HostEvents
 from torchwhy.trace.kinds import Role
 
 
 def forward_operators(host: HostEvents) -> Ints:
-    """For each backward node and everything inside it, its forward operator; NONE for other rows."""
+    """For each backward node, its forward operator; NONE for other rows."""
     is_node = host.having(Role.BACKWARD)
     numbered = host.sequence != NONE
     nodes = np.flatnonzero(is_node & numbered)
@@ -21,7 +20,7 @@ def forward_operators(host: HostEvents) -> Ints:
     for _, rows in groups(host.forward_thread[nodes]):
         tries = [_last_with_number(host, candidates, nodes[rows]) for candidates in by_thread]
         forward[nodes[rows]] = max(tries, key=lambda found: int((found != NONE).sum()), default=NONE)
-    return take(forward, nesting.nearest(host.parent, is_node & numbered))
+    return forward
 
 
 def _last_with_number(host: HostEvents, candidates: Ints, nodes: Ints) -> Ints:

@@ -48,7 +48,19 @@ def nearest(parent: Ints, wanted: Mask) -> Ints:
 
 def outermost(parent: Ints, wanted: Mask) -> Mask:
     """The wanted rows that lie inside no other wanted row."""
-    return np.asarray(wanted & (take(nearest(parent, wanted), parent) == NONE))
+    result = wanted.copy()
+    rows = np.flatnonzero(wanted)
+    if 8 * len(rows) > len(parent):
+        result[rows] = take(nearest(parent, wanted), parent[rows]) == NONE
+        return result
+    # With few wanted rows it is quicker to climb from those alone.
+    above = parent[rows]
+    while len(rows):
+        rows, above = rows[above != NONE], above[above != NONE]
+        found = wanted[above]
+        result[rows[found]] = False
+        rows, above = rows[~found], parent[above[~found]]
+    return result
 
 
 def subtree_sums(parent: Ints, values: Ints) -> Ints:
