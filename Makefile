@@ -10,7 +10,8 @@ demo: .venv/demo.ready
 	$(BIN)/torchwhy run examples/train.py
 
 test: .venv/dev.ready
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m "not alone"
+	$(BIN)/pytest -q -m alone
 
 lint: .venv/dev.ready
 	$(BIN)/ruff check .
@@ -23,6 +24,8 @@ docs: .venv/dev.ready
 
 bench: .venv/dev.ready $(HTA)/ready
 	$(BIN)/python benchmarks/speed.py --hta $(HTA)/bin/python
+	$(BIN)/python benchmarks/gains.py
+	$(BIN)/python benchmarks/recorder.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -13,6 +14,8 @@ from support import ROOT, codes, rows
 
 import torchwhy
 from torchwhy import TorchwhyError
+
+pytestmark = pytest.mark.alone
 
 SLEEPY = """\
 import sys, time, torch
@@ -120,6 +123,18 @@ def test_the_traces_of_a_run_are_ordinary_chrome_traces(sleepy):
         assert torchwhy.explain(path).step_source == "marked"
 
 
+def test_a_stored_run_of_format_1_opens_whole():
+    trace = torchwhy.load(ROOT / "tests" / "fixtures" / "runs" / "format-1")
+    result = torchwhy.explain(trace)
+    assert (result.verdict, result.step_basis, result.subject.name) == ("input", "unprofiled", "NVIDIA H100 80GB HBM3")
+    assert (result.findings[0].rule, result.findings[0].where.source) == (
+        "dataloader-wait",
+        "for images, labels in loader:",
+    )
+    assert rows(torchwhy.table(trace, by="module"))["Sequential"][0] == 3
+    assert trace.memory.height and torchwhy.efficiency(trace).frame.height
+
+
 def test_a_run_never_overwrites_another(sleepy, cli, tmp_path):
     before = (sleepy[1] / "run.json").read_bytes()
     done = cli("run", "-o", sleepy[1], script(tmp_path, "print('ran')"))
@@ -213,3 +228,8 @@ def test_the_cell_magic(tmp_path):
         assert "time.sleep(0.2)" in shown.table(by="line").columns["name"][0]
     """
     assert "Host-bound" in python(tmp_path, job)
+
+
+def test_the_examples_in_the_library_docs_run(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "library.md").read_text(encoding="utf-8"), re.DOTALL)
+    assert "encode" in python(tmp_path, "\n".join(blocks))

@@ -18,6 +18,8 @@ MIN_MATCHED_SHARE = 0.5
 # A stretch this much longer than in the detail window holds something that the detail window never saw.
 STRETCH_RATIO = 3
 STRETCH_NS = 250_000
+# Besides operators and labels. These calls are often made straight from the user's code.
+_LANDMARKS = Role.INPUT, Role.OPTIMIZER, Role.ZERO_GRAD, Role.GRAPH_LAUNCH, Role.SYNC, Role.ALLOCATION
 
 
 class StepMatch(msgspec.Struct, frozen=True):
@@ -103,7 +105,7 @@ def _occurrence_keys(names: Ints) -> Ints:
 
 def _rows_by_step(events: Events) -> list[Ints]:
     host, steps = events.host, events.steps
-    landmarks = host.is_operator | host.is_user_label | host.having(Role.INPUT, Role.OPTIMIZER, Role.GRAPH_LAUNCH)
+    landmarks = host.is_operator | host.is_user_label | host.having(*_LANDMARKS)
     rows = np.flatnonzero(landmarks & events.on_main_crew)
     rows = rows[np.argsort(host.start[rows], kind="stable")]
     firsts, stops = (np.searchsorted(host.start[rows], edge).tolist() for edge in (steps.start, steps.end))
