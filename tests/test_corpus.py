@@ -1,6 +1,7 @@
 """Real traces that other people published. These run when TORCHWHY_CORPUS names their folder."""
 
 import csv
+import gzip
 import os
 import re
 from pathlib import Path
@@ -65,6 +66,18 @@ def printed_rows(path):
             titles = cells
         elif len(cells) == len(titles) and not line.startswith("---"):
             yield dict(zip(titles, cells, strict=True))
+
+
+@pytest.mark.parametrize(
+    "name", ["tracelens/mi300_resnet_act_checkpoint", "kvcache-l40s/before", "luatil-compile/1_compile_bs4"]
+)
+def test_a_real_trace_cut_anywhere_keeps_its_verdict_or_has_none(corpus, tmp_path, name):
+    text = gzip.decompress((corpus / f"{name}.json.gz").read_bytes())
+    verdicts = set()
+    for share in range(10, 101, 3):
+        (tmp_path / "cut.json").write_bytes(text[: len(text) * share // 100])
+        verdicts.add(torchwhy.explain(tmp_path / "cut.json").verdict)
+    assert verdicts == {"unknown", torchwhy.explain(corpus / f"{name}.json.gz").verdict}
 
 
 def test_a_folder_of_real_ranks(corpus):

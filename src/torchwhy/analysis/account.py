@@ -61,7 +61,7 @@ def account_for(events: Events, scope: Scope) -> Account:
 
 
 def _best_steps(status: Ints) -> Mask:
-    for wanted in (Status.STEADY, Status.COLD, Status.PARTIAL, Status.LOST):
+    for wanted in (Status.STEADY, Status.LOST, Status.COLD, Status.PARTIAL):
         if (status == wanted).any():
             return np.asarray(status == wanted)
     return np.ones(len(status), dtype=bool)

@@ -4,9 +4,10 @@ import msgspec
 import numpy as np
 
 from torchwhy.analysis.activity import preparing
+from torchwhy.analysis.arithmetic import is_matrix_work
 from torchwhy.analysis.steps import count_by_step
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, distinct
+from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, match_names
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role
 from torchwhy.trace.names import ACCELERATOR_OPERATOR, CPU_OPERATOR
@@ -25,6 +26,8 @@ class Losses(msgspec.Struct, frozen=True):
 def unseen_device(events: Events) -> str | None:
     """For a trace with no device work: why it cannot be read as a CPU job, if there is a reason."""
     host = events.host
+    if any(note.code == "counters-only" for note in events.health):
+        return "the trace has hardware counters in place of kernel timings. Record again without profiler_metrics."
     if launches := int(host.having(Role.LAUNCH, Role.GRAPH_LAUNCH).sum()):
         return f"the trace has {counted(launches, 'kernel launch', 'kernel launches')} but no kernels. {_RECORD_DEVICE}"
     names = _operator_names(events)
@@ -68,10 +71,11 @@ def find_losses(events: Events) -> Losses:
     lost, kept = per_step(missing), per_step(landed)
     lossy = lost > LOST_SHARE * (lost + kept)
     if not events.complete:
-        # Each thread's records are written in turn, so a cut can take one thread's from every step.
+        # Records are written by thread or by stream, so a cut can take the few that matter from every step.
+        lossy |= lost > 0
         density = kept / np.maximum(per_step(host.is_operator), 1)
         lossy |= density < (1 - LOST_SHARE) * density.max()
-        lossy |= per_step(_silenced_threads(events)) > 0
+        lossy |= per_step(_products_without_kernels(events, landed)) > 0
     return Losses(len(missing), np.asarray(lossy))
 
 
@@ -92,11 +96,11 @@ def _silenced_operators(events: Events) -> Ints:
     return np.flatnonzero(after & (launching > 0.9 * before)[host.name])
 
 
-def _silenced_threads(events: Events) -> Mask:
-    """The backward pass, if its threads have no runtime call on record at all."""
+def _products_without_kernels(events: Events, landed: Mask) -> Mask:
+    """In a GPU job these launch work, so one that did not has lost its launch along with its kernel."""
     host = events.host
-    has_calls = np.bincount(host.thread[host.is_call], minlength=len(events.thread_ids)) > 0
-    return host.having(Role.BACKWARD) & ~has_calls[host.thread]
+    products = match_names(host.names, host.name, is_matrix_work) & host.is_operator
+    return np.asarray(products & (nesting.subtree_sums(host.parent, landed.astype(np.int64)) == 0))
 
 
 def _cut_short(events: Events) -> Mask:

@@ -14,7 +14,7 @@ _DEVICES = re.compile(rb'"deviceProperties"\s*:\s*(\[[^\]]*\])')
 
 class _Device(msgspec.Struct):
     id: int = -1
-    name: str = ""
+    name: str | None = None
     major: int = msgspec.field(name="computeMajor", default=0)
 
 
@@ -30,13 +30,13 @@ def parse_header(text: bytes) -> Header:
     """Reads what stands before and after the events; these keys occur on either side."""
     base, rank, listed = _BASE.search(text), _RANK.search(text), _DEVICES.search(text)
     try:
-        devices = msgspec.json.decode(listed[1], type=list[_Device]) if listed else []
+        devices = msgspec.json.decode(listed[1], type=list[_Device], strict=False) if listed else []
     except UNDECODABLE:
         devices = []  # they only lend a name to the output
     return Header(
         base_ns=int(base[1]) if base else 0,
         rank=int(rank[1]) if rank else None,
         world_size=max(int(size[1]), 1) if (size := _WORLD_SIZE.search(text)) else 1,
-        devices={device.id: device.name for device in devices},
+        devices={device.id: device.name or "" for device in devices},
         compute_major=min((device.major for device in devices), default=0),
     )

@@ -80,7 +80,7 @@ def basis_phrase(explanation: Explanation, position: int) -> str:
         return f"No estimate: {finding.assumption}."
     worth = [
         f"{_amount(expense.savings[position] or 0)}{unit}"
-        for expense, unit in ((explanation.money, ""), (explanation.energy_kwh, " kWh"))
+        for expense, unit in ((explanation.money, " in cost"), (explanation.energy_kwh, " kWh"))
         if expense
     ]
     likely = f"{duration(finding.gain_ms)} ({percent(finding.gain_ms / explanation.step_ms)})"

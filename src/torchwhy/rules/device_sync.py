@@ -38,7 +38,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     pattern = next(pattern for pattern, ns in waited.items() if 3 * ns >= waited[".*"])
     what, fix = _KINDS[pattern]
     yield Sighting(
-        evidence=f"The queue is drained {job.many(callers.sum(), 'time')} {job.each_step}, mainly by {what}.",
+        evidence=f"The queue is drained by {job.many(callers.sum(), 'sync')} {job.each_step}, led by {what}.",
         fix=fix + ("; copy inputs with non_blocking=True" if (callers & uploads).any() else ""),
         assumption="no sync is left in the step",
         change=Change(host=[(host.union(reads), PER_CALL_FACTORS)], unsynced=host.union(callers)),
