@@ -134,3 +134,9 @@ class TestUnprofiledBaseline:
     def test_a_much_slower_baseline_is_not_guessed_at(self, tmp_path):
         result = torchwhy.explain(self.job().write_run(tmp_path, baseline_us=20_000))
         assert (result.verdict, result.step_ms, codes(result)) == ("unknown", 20, ["windows-differ"])
+
+
+def test_a_window_that_ends_on_the_device_is_not_held_up_by_the_host(tmp_path):
+    trace = TraceBuilder(gpu="NVIDIA H100 80GB HBM3").op("aten::mm", 0, 20, kernel=(20, 10_000, "ampere_sgemm"))
+    (finding,) = torchwhy.explain(trace.call("cudaDeviceSynchronize", 100, 10_010).write(tmp_path)).findings
+    assert (finding.rule, finding.gain_ms) == ("float32-matmul", pytest.approx(8.9, rel=0.02))

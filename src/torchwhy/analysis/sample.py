@@ -33,4 +33,6 @@ def choose_sample(events: Events, account: Account) -> Sample:
     last = first + size - 1
     follows = last + 1 < len(steps) and steps.window[last + 1] == steps.window[last]
     end = int(steps.start[last + 1] if follows else steps.end[last])
+    if steps.source == "window":
+        end = min(end, events.host_end)  # a window runs on until the device has finished
     return Sample(slice(first, last + 1), int(steps.start[first]), max(end, int(steps.start[first]) + 1))

@@ -98,6 +98,8 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
         status[(anything == 0) & (working.any() or not len(events.device))] = Status.EMPTY
     whole = np.flatnonzero(status == Status.STEADY)
     status[whole[_cold(own_ns[whole], startup_ns[whole])]] = Status.COLD
+    if (status == Status.LOST).any() and (startup_ns > COLD_STARTUP_SHARE * own_ns)[whole].all():
+        status[whole] = Status.COLD  # the steady steps are among those that were lost
     return status
 
 

@@ -93,6 +93,7 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
         device_names=files[0].header.devices,
         compute_major=files[0].header.compute_major,
         windows=_windows(host, host_table, device_table),
+        host_end=int(host.end.max(where=_is_the_jobs(host), initial=0)) or FOREVER,
         origin_ns=gathered.base_ns + origin,
         complete=all(file.has_all_events for file in files),
         has_frames="frame" in gathered.groups,
@@ -104,12 +105,16 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
     )
 
 
+def _is_the_jobs(host: HostEvents) -> Mask:
+    return np.asarray((host.kind != Kind.TOOL) & (host.role != Role.PROFILER) & host.finished)
+
+
 def _windows(host: HostEvents, host_table: Table, device: Table) -> Intervals:
     """From the first to the last thing that the job did in each file.
 
     The profiler's own span is no guide: it includes the time that the profiler took to start and stop.
     """
-    own = (host.kind != Kind.TOOL) & (host.role != Role.PROFILER) & host.finished
+    own = _is_the_jobs(host)
     if not own.any() and not len(device["start"]):
         own = ~own
     tables = (host_table, own), (device, np.ones(len(device["start"]), dtype=bool))

@@ -71,6 +71,7 @@ def _read_windows(folder: Path, windows: Sequence[Window]) -> Events:
     origin = events.origin_ns
     seen = events.windows
     events.windows = Intervals.union(np.append(seen.start, keep.start - origin), np.append(seen.end, keep.end - origin))
+    events.host_end = int(keep.end[-1]) - origin
     pauses = _intervals([(start, end) for window in windows for start, end, _ in window.gc])
     events.collections = Intervals(pauses.start - origin, pauses.end - origin)
     spans = sorted((*span, index) for index, window in enumerate(windows) for span in window.steps)

@@ -31,6 +31,7 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     device_names: dict[int, str]  # every device that the machine listed, used or not
     compute_major: int  # their lowest compute capability, or 0
     windows: Intervals  # the stretches of recording, one for each file
+    host_end: int  # of the job's own host time; the device may work on
     origin_ns: int  # time zero, since the Unix epoch where the trace tells
     complete: bool  # false when the input ends before its last event
     has_frames: bool
