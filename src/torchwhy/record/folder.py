@@ -112,7 +112,7 @@ def _rank_notes(state: State) -> list[dict[str, str]]:
             notes.append(note("no-window"))
     elif not steps:
         rank.update(step_source="none", step_anchor=None)
-        notes.append(note("no-steps", seconds=(light[0]["end_ns"] - light[0]["start_ns"]) / 1e9))
+        notes.append(note("no-steps"))
     else:
         if light[0]["provisional"]:
             notes.append(note("few-steps", steps=steps))

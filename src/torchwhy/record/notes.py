@@ -6,8 +6,7 @@ _MESSAGES = {
     "no-torch": "No process of the job imported torch, so nothing was recorded. "
     "(Python's -I, -E and -S options keep the recorder out.)",
     "no-window": "The job ended before anything was recorded.",
-    "no-steps": "No repeating step was found, so the answer rests on one window of {seconds:.3g} s, "
-    "set-up and first calls included.",
+    "no-steps": "No repeating step was found, so the answer rests on one window, set-up and first calls included.",
     "bounded": "The window was closed early to keep the trace small. Use --after to record a later part.",
     "few-steps": "The recording ended before the job had warmed up and been measured in full, so the answer "
     "rests on {steps} of its first steps.",

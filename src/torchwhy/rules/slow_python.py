@@ -52,13 +52,15 @@ def detect(job: Job) -> Iterator[Sighting]:
 def _sighting(job: Job, time: Intervals, evidence: str, exact: bool) -> Iterator[Sighting]:
     if (time.end - time.start).max() < LONG_STRETCH_NS and job.ms(time.total) < SHORT_STRETCH_SHARE * job.step_ms:
         return
+    # Recording Python's stacks slows Python itself several times over, so much of this may be the profiler's.
+    factors = (0.25, 0.03, 0) if exact else (1, 0.7, 0) if job.whole.has_frames else (0.6, 0.1, 0)
     yield Sighting(
         evidence=evidence,
         fix="Make this cheaper, do it less often, or move it off this thread"
         if exact
         else "Find the line with `torchwhy run`, then make it cheaper or rarer",
         assumption="that work leaves the loop",
-        change=Change(host=[(time, (0.25 if exact else 0.6, 0.03 if exact else 0.1, 0))]),
+        change=Change(host=[(time, factors)]),
         at=job.during(time),
         confidence="high" if exact else "low" if job.whole.has_frames else "medium",
     )

@@ -22,7 +22,8 @@ def detect(job: Job) -> Iterator[Sighting]:
     if job.on_gpu:
         typical = duration(median(job.device.duration) / 1e6) if len(job.device) else "nothing"
         evidence = f"Of {job.many(len(job.device), 'kernel')} {job.each_step}, the typical one takes {typical}, "
-        evidence += f"and the CPU needs {duration(dispatch.total * job.unprofiled_rate / max(len(job.device), 1) / 1e6)} to get to the next."
+        between = duration(dispatch.total * job.unprofiled_rate / max(len(job.device), 1) / 1e6)
+        evidence += f"and the CPU needs {between} to get to the next."
         fix, assumption, factors = (
             "torch.compile(model, mode='reduce-overhead'), or a larger batch",
             "CUDA graphs",
