@@ -140,3 +140,28 @@ def test_a_window_that_ends_on_the_device_is_not_held_up_by_the_host(tmp_path):
     trace = TraceBuilder(gpu="NVIDIA H100 80GB HBM3").op("aten::mm", 0, 20, kernel=(20, 10_000, "ampere_sgemm"))
     (finding,) = torchwhy.explain(trace.call("cudaDeviceSynchronize", 100, 10_010).write(tmp_path)).findings
     assert (finding.rule, finding.gain_ms) == ("float32-matmul", pytest.approx(8.9, rel=0.02))
+
+
+@pytest.mark.parametrize("stalls_at", [0, 17])
+def test_a_rare_stall_is_found_in_a_long_trace_and_priced_by_its_mean(tmp_path, stalls_at):
+    def step(job):
+        for _ in range(600):
+            job.run("aten::mm", 90)
+        job.wait(3_000_000 if job.number % 50 == stalls_at else 0)
+
+    result = torchwhy.explain(Loop(gpu=None).repeat(step, 100).save(tmp_path))
+    assert (result.verdict, result.step_ms, result.findings[0].rule) == ("host", 120, "slow-python")
+    assert result.findings[0].gain_ms == pytest.approx(60 * 0.9) and "60.0 ms a step" in result.findings[0].evidence
+
+
+def test_stacks_discount_python_calls_and_not_a_sleep(tmp_path):
+    def gain(calls):
+        def step(job):
+            for call in range(calls):
+                job.frame("a.py(1): f", job.now + call * 5000 / calls, job.now + (call + 1) * 5000 / calls)
+            job.wait(5000)
+            job.run("aten::mm", 1000)
+
+        return torchwhy.explain(Loop(gpu=None).repeat(step).save(tmp_path)).findings[0].gain_ms
+
+    assert (gain(1), gain(2500)) == pytest.approx((4.5, 2), rel=0.01)

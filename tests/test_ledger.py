@@ -170,3 +170,10 @@ def test_the_steps_span_the_trace_and_hold_its_busy_time(explain, seed):
         host_ms = float(marks[-1]["ts"] + marks[-1]["dur"] - marks[0]["ts"]) / 1000
         assert len(result.steps) == len(marks)
         assert result.device or sum(step.ms for step in result.steps) == pytest.approx(host_ms)
+
+
+def test_an_optimizers_closure_is_not_the_optimizer(explain):
+    trace = TraceBuilder().step(0, 0, 1000).label("Optimizer.step#SGD.step", 0, 1000)
+    trace.op("aten::mm", 0, 300, **{"Sequence number": 5}).op("aten::add_", 900, 1000)
+    trace.op("MmBackward0", 300, 900, **{"Sequence number": 5, "Fwd thread id": 1})
+    assert explain(trace).phases_ms == {"forward": 0.3, "backward": 0.6, "optimizer": 0.1}

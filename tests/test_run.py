@@ -233,3 +233,10 @@ def test_the_cell_magic(tmp_path):
 def test_the_examples_in_the_library_docs_run(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "library.md").read_text(encoding="utf-8"), re.DOTALL)
     assert "encode" in python(tmp_path, "\n".join(blocks))
+
+
+def test_a_tight_python_loop_is_named_and_leaves_the_other_lines(cli, tmp_path):
+    job = SLEEPY.replace("    time.sleep(0.03)", "    for i in range(300_000):\n        total = i * i")
+    assert cli("run", "-o", "out", "--stop", script(tmp_path, job), 1000).returncode == 0
+    assert torchwhy.explain(tmp_path / "out").findings[0].where.line in (12, 13)
+    assert "train.py:9  return self.attn(x).relu()" in rows(torchwhy.table(tmp_path / "out", by="line"))

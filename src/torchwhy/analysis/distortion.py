@@ -5,17 +5,19 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
-from torchwhy.trace.arrays import NONE, Floats
+from torchwhy.trace.arrays import NONE, Floats, median
 from torchwhy.trace.events import Events
 
 MAX_EVENT_NS = 5_000  # the most that recording one event is taken to cost
 MAX_REMOVED_SHARE = 0.8  # of one cause, on the strength of its events alone
+MISSED_SHARE = 0.2  # of the step
 MAX_GROWTH = 0.25  # of the host's time, when the unprofiled steps were the slower ones
 
 
 class Fit(msgspec.Struct, frozen=True):
     factors: Floats  # for each cause
-    unexplained_ns: float  # per step: time that the unprofiled steps took and the profiled ones did not
+    missed_stall: bool = False  # that time lies in a few slow steps, and none like them was profiled
+    unexplained_ns: float = 0  # per step: time that the unprofiled steps took and the profiled ones did not
 
 
 def fit_to_baseline(events: Events, account: Account, baseline_ns: float) -> Fit:
@@ -41,7 +43,9 @@ def fit_to_baseline(events: Events, account: Account, baseline_ns: float) -> Fit
         growth = min(-excess, MAX_GROWTH * on_host.sum())
         on_host *= 1 + growth / max(on_host.sum(), 1)
         unexplained = -excess - growth
-    return Fit((on_host + on_device) / np.maximum(profiled, 1e-9), unexplained)
+    typical = median(np.array(events.run.baseline_ns)) if events.run else baseline_ns
+    missed = bool(baseline_ns - typical > unexplained / 2 and unexplained > MISSED_SHARE * baseline_ns)
+    return Fit((on_host + on_device) / np.maximum(profiled, 1e-9), missed, unexplained)
 
 
 def _events_by_cause(events: Events, account: Account) -> Floats:

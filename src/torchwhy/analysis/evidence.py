@@ -108,5 +108,7 @@ def _cut_short(events: Events) -> Mask:
     host, steps = events.host, events.steps
     if events.complete or not host.is_operator.any():
         return np.zeros(len(steps), dtype=bool)
+    if steps.source == "window":
+        return np.ones(len(steps), dtype=bool)
     last = host.end[np.flatnonzero(host.is_operator)[host.start[host.is_operator].argmax()]]
     return np.asarray(steps.end - last > LOST_SHARE * (steps.end - steps.start))

@@ -7,7 +7,7 @@ from torchwhy.analysis.causes import Cause, Phase
 from torchwhy.analysis.ledger import Segments
 from torchwhy.analysis.steps import step_of
 from torchwhy.analysis.timeline import Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, run_starts, sum_by
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, run_starts, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -28,7 +28,10 @@ def phase_timeline(events: Events) -> Timeline | None:
     is_update = host.having(Role.OPTIMIZER, Role.ZERO_GRAD) & own
     if not (is_backward | is_input | is_update).any():
         return None
-    layers = [(host.union(is_update), Phase.OPTIMIZER), (host.union(is_input), Phase.DATA)]
+    layers = [
+        (updating(events).either(host.union(own & host.having(Role.ZERO_GRAD))), Phase.OPTIMIZER),
+        (host.union(is_input), Phase.DATA),
+    ]
     if not is_backward.any():
         return Timeline.paint(Phase.OTHER if is_update.any() else Phase.FORWARD, layers)
     nodes = host.union(is_backward)
@@ -50,6 +53,15 @@ def phase_timeline(events: Events) -> Timeline | None:
         begins = ended[np.searchsorted(ended, backward.start, side="right") - 1]
     forward = Intervals.union(np.minimum(begins, backward.start), backward.start)
     return Timeline.paint(Phase.OTHER, [(forward, Phase.FORWARD), (backward, Phase.BACKWARD), *layers])
+
+
+def updating(events: Events) -> Intervals:
+    """When an optimizer updates. With a closure, as Lightning passes, that is only what follows the backward pass."""
+    host = events.host
+    updates = host.having(Role.OPTIMIZER) & events.on_main_crew
+    backward_ends = np.sort(host.end[host.having(Role.BACKWARD)])
+    last_backward = take(backward_ends, np.searchsorted(backward_ends, host.end[updates]) - 1)
+    return Intervals.union(np.maximum(last_backward, host.start[updates]), host.end[updates])
 
 
 def split_by_phase(events: Events, segments: Segments, phases: Timeline, counted: Mask) -> Ints:

@@ -7,13 +7,12 @@ from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.dependencies import find_dependencies
 from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.replay import Change, Outlook, Replay
-from torchwhy.analysis.sample import Sample
+from torchwhy.analysis.sample import OCCASIONAL, Sample
 from torchwhy.trace.arrays import Floats
 from torchwhy.trace.events import Events
 
 LEAST_DISPATCH_RATE = 0.2
 _SEARCH_ROUNDS = 7
-_OCCASIONAL = (Cause.INPUT, Cause.HOST, Cause.STARTUP)
 
 
 class Pricer:
@@ -29,20 +28,26 @@ class Pricer:
         elif (fit.factors != 1).any():
             self._remove_profiler(sampled_ms.sum() * 1e6)
         self._unseen = ledger_ms.sum() / (ledger_ms.sum() - fit.unexplained_ns / 1e6)
-        self.host_rates = replay.rates
         self._base_ns = max(replay.step_ns(Change()), 1)
         self._ms_per_ns = sampled_ms.sum() / self._base_ns
         # A stall that comes every few steps can be over or under its true share in the sample.
         self._correction = np.ones(len(Cause))
-        for cause in _OCCASIONAL:
+        for cause in OCCASIONAL:
             if sampled_ms[cause] > 0.02 * sampled_ms.sum():
                 self._correction[cause] = ledger_ms[cause] / sampled_ms[cause]
 
+    def rate(self, cause: Cause) -> float:
+        """From the sample's profiled time of this cause to its mean in the reported step."""
+        return float(self._replay.rates[cause] * self._correction[cause])
+
+    def saved_ns(self, change: Change, outlook: Outlook = Outlook.EXPECTED) -> float:
+        """In each step of the sample."""
+        return max(self._base_ns - self._replay.step_ns(change, outlook), 0)
+
     def gain_ms(self, change: Change, outlook: Outlook, cause: Cause) -> float:
-        saved_ns = max(self._base_ns - self._replay.step_ns(change, outlook), 0)
         # Time that only the unprofiled steps took may be more of the same.
         unseen = self._unseen if outlook is Outlook.BEST else 1
-        return float(saved_ns * self._ms_per_ns * self._correction[cause] * unseen)
+        return float(self.saved_ns(change, outlook) * self._ms_per_ns * self._correction[cause] * unseen)
 
     def _remove_profiler(self, target_ns: float) -> None:
         """The profiler slows dispatch, hidden or not. Find the speed of it that gives the unprofiled step."""

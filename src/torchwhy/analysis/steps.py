@@ -13,7 +13,7 @@ from torchwhy.trace.kinds import Role
 EMPTY_SHARE = 0.02  # of the usual number of events
 PARTIAL_SHARE = 0.7
 COLD_STARTUP_SHARE = 0.1  # of the step's time
-COLD_RATIO = 1.5  # to the median of the later steps; it must also clear their slow ones by
+COLD_RATIO = 1.5  # to the median of the later steps; it must also clear the slowest of them by
 COLD_MARGIN = 1.2
 MAX_COLD_STEPS = 10
 
@@ -97,13 +97,17 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
     if len(host):
         status[(anything == 0) & (working.any() or not len(events.device))] = Status.EMPTY
     whole = np.flatnonzero(status == Status.STEADY)
-    status[whole[_cold(own_ns[whole], startup_ns[whole])]] = Status.COLD
+    status[whole[_cold(own_ns[whole], startup_ns[whole], _slowest_unprofiled(events))]] = Status.COLD
     if (status == Status.LOST).any() and (startup_ns > COLD_STARTUP_SHARE * own_ns)[whole].all():
         status[whole] = Status.COLD  # the steady steps are among those that were lost
     return status
 
 
-def _cold(length: Ints, startup: Ints) -> Mask:
+def _slowest_unprofiled(events: Events) -> int:
+    return max(events.run.baseline_ns, default=0) if events.run else 0
+
+
+def _cold(length: Ints, startup: Ints, slowest_elsewhere: int) -> Mask:
     cold: Mask = startup > COLD_STARTUP_SHARE * length
     comes_back = (cold[1:] & ~cold[:-1]).any()
     if cold.all() or (comes_back and cold.mean() >= 0.5):
@@ -113,7 +117,7 @@ def _cold(length: Ints, startup: Ints) -> Mask:
     for count in range(min(len(length) // 2, MAX_COLD_STEPS), 0, -1):
         leading, later = length[:count][~cold[:count]], np.sort(length[count:][~cold[count:]])
         if len(leading) and len(later):
-            bar = max(COLD_RATIO * median(later), COLD_MARGIN * later[int(0.9 * len(later))])
+            bar = max(COLD_RATIO * median(later), COLD_MARGIN * max(later[-1], slowest_elsewhere))
             if leading.min() > bar:
                 cold[:count] = True
                 break

@@ -56,6 +56,9 @@ EVENTS = [
     (r"aten::(?:ones|tril|scalar_tensor|fill_|where|masked_fill_?)", "Fills or selects elements. Around attention these build a mask, which can be built once or replaced by is_causal=True."),
     (r"aten::\w*conv\w*", "A convolution, or one of the layers that choose its implementation."),
     (r"aten::_(?:foreach|fused)_\w+", "One operation on a whole list of tensors, as optimizers use to save launches."),
+    (r"aten::\w*pool\w*", "Pooling: a maximum or a mean over small windows. It does little arithmetic, so memory bandwidth limits it."),
+    (r"aten::\w*(?:_norm|softmax)\w*", "A normalisation. It reads the whole tensor more than once, so memory bandwidth limits it."),
+    (r"aten::(?:add|sub|mul|div|pow|exp|sqrt|tanh|sigmoid|relu|gelu|silu|clamp\w*|lerp|addc\w+|dropout)_?", "An elementwise operation: one pass over memory for very little arithmetic. torch.compile fuses chains of them."),
     (r"aten::(\w+)", "One of PyTorch's own operators; torch.ops.aten has it under this name. Operators call one another, and the innermost does the work."),
 ]  # fmt: skip
 

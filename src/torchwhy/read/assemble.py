@@ -69,6 +69,7 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
     if keep is not None:
         begins = device_table["start"] + origin + gathered.base_ns
         device_table = select(device_table, (launch != NONE) | keep.covers(begins))
+    on_cpu = not (files[0].header.devices or len(device_table["start"]) or host.is_call.any())
     stack = host_table["stack"]
 
     def read_frames() -> Spans:
@@ -95,7 +96,8 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
         windows=_windows(host, host_table, device_table),
         host_end=int(host.end.max(where=_is_the_jobs(host), initial=0)) or FOREVER,
         origin_ns=gathered.base_ns + origin,
-        complete=all(file.has_all_events for file in files),
+        # The profiler writes its own span after the host's events, and only a device's follow it.
+        complete=all(file.has_all_events for file in files) or (len(spans) >= len(files) and on_cpu),
         has_frames="frame" in gathered.groups,
         totals=totals,
         rank=rank,

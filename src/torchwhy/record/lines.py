@@ -23,6 +23,8 @@ from .user_code import is_user_file
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
 _MAX_ENTRIES = 200_000
+_HOT_VISITS = 500
+_BRIEF_NS = 5_000
 _MAX_SOURCE_LENGTH = 300
 UNRATIONED = 20_000_000
 NOWHERE = -1
@@ -40,6 +42,7 @@ class LineLog:
         self._sites: dict[tuple[str, int, str], int] = {}
         self._times: list[int] = []
         self._at: list[int] = []
+        self._visits: dict[int, int] = {}
         self._modules: dict[int, torch.nn.Module] = {}
         self._open: list[tuple[int, int]] = []
         self._spans: list[tuple[int, int, int]] = []
@@ -122,8 +125,17 @@ class LineLog:
             key = (code.co_filename, frame.f_lineno or code.co_firstlineno, code.co_name)
             site = self._sites.setdefault(key, len(self._sites))
         if not self._at or self._at[-1] != site:
-            self._at.append(site)
-            self._times.append(time_ns())
+            self._log(site)
+
+    def _log(self, site: int) -> None:
+        at, visits, now = self._at, self._visits, time_ns()
+        visits[site] = visits.get(site, 0) + 1
+        # A tight loop would fill the log within one step. Its brief visits count for a neighbouring line of it.
+        if len(at) > 1 and now - self._times[-1] < _BRIEF_NS and min(visits[at[-1]], visits[at[-2]]) > _HOT_VISITS:
+            at[-1], self._times[-1] = site, now
+        else:
+            at.append(site)
+            self._times.append(now)
 
     def _enter_module(self, frame: FrameType) -> Any:
         if len(self._spans) >= _MAX_ENTRIES:
@@ -164,6 +176,7 @@ class LineLog:
             site if site == NOWHERE else self._sites.setdefault(sites[site], len(self._sites))
             for site in self._at[kept]
         ]
+        self._visits = dict.fromkeys(self._at, 0)
         self._spans = [span for span in self._spans if span[1] > start_ns and span[0] < end_ns]
 
     def __bool__(self) -> bool:

@@ -54,7 +54,7 @@ def caveats(events: Events, account: Account, scope: Scope) -> Iterator[Note]:
 
 
 def baseline_notes(fit: Fit, step_ms: float) -> Iterator[Note]:
-    if (extra_ms := fit.unexplained_ns / 1e6) > 0.05 * step_ms:
+    if (extra_ms := fit.unexplained_ns / 1e6) > 0.05 * step_ms and not fit.missed_stall:
         yield Note(
             "windows-differ",
             f"The unprofiled steps took {duration(extra_ms)} more than the profiled ones explain. "

@@ -31,7 +31,7 @@ def explain_events(events: Events, scope: Scope, machine: Machine) -> answer.Exp
     profiled_ns = account.by_step[account.counted].sum(axis=0)
     step_ms = account.by_step.sum(axis=1) / NS_PER_MS
     basis: Any = "window" if events.steps.source == "window" else "profiled"
-    fit, spread = Fit(np.ones(len(Cause)), 0), _spread(step_ms[account.counted])
+    fit, spread = Fit(np.ones(len(Cause))), _spread(step_ms[account.counted])
     run = events.run
     if run and run.baseline_ns and run.baseline_total_ns and scope.steps is None:
         fit = fit_to_baseline(events, account, run.baseline_total_ns / len(run.baseline_ns))

@@ -32,7 +32,10 @@ _ON_CPU = _ON_DEVICE | {
 def judge(events: Events, account: Account, ledger: Floats, fit: Fit) -> tuple[Verdict, str]:
     cause = verdict_of(ledger)
     reason = _missing_evidence(events, account)
-    if not reason and cause is None and fit.unexplained_ns:
+    if not reason and fit.missed_stall:
+        reason = "a few very slow steps take much of the time, and none of them was profiled. "
+        reason += "Record enough steps to catch one, as with --wait 200 --active 200."
+    elif not reason and cause is None and fit.unexplained_ns:
         reason = "the profiled steps were much faster than the unprofiled ones, so they do not show what slows the job."
     if reason or cause is None:
         return "unknown", f"No verdict: {reason or _unexplained(events, ledger)}"

@@ -34,7 +34,7 @@ def detect(job: Job) -> Iterator[Sighting]:
             unsynced=host.union(checks),
         )
         + job.faster_work(job.launched_in(checks), (0, 0, 0)),
-        at=job.at(job.mask(makers)),
+        at=None,  # the line that switches it on runs before the recording
         confidence="high",
         always=True,
     )

@@ -27,13 +27,18 @@ def detect(job: Job) -> Iterator[Sighting]:
     # If loading is arithmetic and not waiting, the workers take their cores from the model.
     busy_cores = 1 if job.on_gpu else min(job.facts.threads or cores, cores)
     crowded = min((load_ns + rest_ns * busy_cores) / cores, load_ns + rest_ns)
+    has_free_cores = job.on_gpu or busy_cores < cores
     spread = load_ns / workers
     change = Change(
         host=[
             (time, (min(3 * handover + 0.2, 1), handover + 0.03, handover / 3)),
             (job.doing(Cause.OVERHEAD), (1.25, 1.1, 1)),
         ],
-        floor_ns=(max(1.3 * spread, crowded), max(1.05 * spread, (spread + crowded) / 2), 0.9 * spread),
+        floor_ns=(
+            max(1.3 * spread, crowded if has_free_cores else load_ns + rest_ns),
+            max(1.05 * spread, (spread + crowded) / 2 if has_free_cores else crowded),
+            0.9 * spread,
+        ),
     )
     # A batch from a worker lies in shared memory, which is slower to copy from.
     change += job.faster_work(job.work_named(r"HtoD \(Pageable"), (2, 1.4, 1))
@@ -43,10 +48,10 @@ def detect(job: Job) -> Iterator[Sighting]:
         evidence=f"Each batch takes {duration(time.total / batches / 1e6)} to build, on the thread that runs the model"
         + (" (num_workers=0)." if is_torchs else "."),
         fix=f"DataLoader(..., num_workers={workers}, persistent_workers=True{pin})",
-        assumption=f"{workers} workers",
+        assumption=f"{workers} workers" + ("" if has_free_cores else ", which must share the model's cores"),
         change=change,
         at=job.at(job.outermost(loading)),
-        confidence="high" if is_torchs else "low",
+        confidence="high" if is_torchs and has_free_cores else "low",
     )
 
 

@@ -45,14 +45,14 @@ class Diagnosis(msgspec.Struct, frozen=True):
 def diagnose(job: Job, pricer: Pricer) -> Diagnosis:
     found = sorted(_sightings(job, pricer), key=lambda each: (each.rule.remoteness, -each.weight))
     # Two fixes can be worth the same idle time. Each gets no more than it adds to the more direct or larger ones.
-    together, gained = Change(), 0.0
+    together, saved = Change(), 0.0
     for each in found:
         if each.sighting.change and each.gain_ms and _matters(each, job):
             together += each.sighting.change
-            total = pricer.gain_ms(together, Outlook.EXPECTED, each.cause) if gained else each.weight
-            kept = float(np.clip((total - gained) / each.weight, 0, 1)) if each.weight else 1
+            alone = pricer.saved_ns(each.sighting.change)
+            kept = float(np.clip((pricer.saved_ns(together) - saved) / alone, 0, 1)) if saved and alone else 1
             worst, expected, best = (gain * kept for gain in each.gain_ms)
-            each.gain_ms, gained = (worst, expected, best), gained + expected
+            each.gain_ms, saved = (worst, expected, best), saved + alone * kept
     found.sort(key=lambda each: -each.weight)
     findings = [each for each in found if _matters(each, job)]
     for each in findings:
@@ -67,7 +67,7 @@ def _matters(found: Priced, job: Job) -> bool:
 def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
     claimed_work: Mask = np.zeros(len(job.whole.device), dtype=bool)
     for rule in RULES.values():
-        job.unprofiled_rate = float(pricer.host_rates[rule.cause])
+        job.unprofiled_rate = pricer.rate(rule.cause)
         for sighting in list(rule.detect(job)):
             if sighting.change is None:
                 yield Priced(rule, sighting, None, 1 if rule.cause is job.verdict else UNPRICED_WEIGHT)
@@ -83,8 +83,7 @@ def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
                 drift = GAIN_DRIFT * expected + min(STEP_DRIFT * job.step_ms, expected / 2)
                 best = min(max(best, expected) + drift, job.step_ms)
                 found.gain_ms = max(min(worst, expected) - drift, 0), min(expected, best), best
-                if not sighting.shared:
-                    _claim(change, job, claimed_work)
+                _claim(change, job, claimed_work)
             yield found
 
 

@@ -3,19 +3,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from torchwhy.analysis.causes import Cause
-from torchwhy.analysis.replay import Change
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.trace.arrays import NONE
 from torchwhy.trace.kinds import Role
 
 MIN_NODES = 4
-NODE_NS = 400, 1_500, 5_000
+STAKE_SHARE = 0.08  # for ranking; the real gain runs from nothing to a quarter of the step
 
 
 def detect(job: Job) -> Iterator[Sighting]:
     host = job.host
-    if job.whole.host.having(Role.BACKWARD, Role.OPTIMIZER).any():
+    if job.verdict is Cause.STARTUP or job.whole.host.having(Role.BACKWARD, Role.OPTIMIZER).any():
         return
     # The number stands still while no node is made.
     numbered = np.flatnonzero((host.sequence != NONE) & (host.thread == job.events.main_thread))
@@ -23,17 +22,13 @@ def detect(job: Job) -> Iterator[Sighting]:
     makers = makers[job.named("aten::.*")[makers]]  # a custom Function takes a number even under no_grad
     if len(makers) < MIN_NODES * job.sample.count:
         return
-    dispatch = job.doing(Cause.OVERHEAD)
-    worst, expected, best = (max(1 - len(makers) * ns / max(dispatch.total, 1), 0.5) for ns in NODE_NS)
     yield Sighting(
         evidence=f"{job.many(len(makers), 'autograd node')} {job.each_step} hold on to memory, and none is ever run.",
         fix="with torch.inference_mode(): around the model's call",
-        assumption="only the nodes' own cost goes; less memory traffic can add to that",
-        change=Change(host=[(dispatch, (worst, expected, best))]),
+        assumption="the gain comes from reused memory and from fast paths that the trace does not show",
+        stake_ms=STAKE_SHARE * job.step_ms,
         at=job.at(makers),
         confidence="high" if job.whole.run else "medium",
-        always=job.verdict is not Cause.STARTUP,
-        shared=True,
     )
 
 

@@ -45,7 +45,7 @@ class Job:
         self.device_name = device_name
         self.span = Intervals(np.array([sample.start]), np.array([sample.end]))
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
-        self.unprofiled_rate = 1.0  # how much of the profiled time is left without the profiler, for this rule's cause
+        self.unprofiled_rate = 1.0  # from sampled time to reported time, for the cause of the rule at work
         self._work = work
         self._host_names = distinct(self.host.name).tolist()
         self._work_names = distinct(self.device.name).tolist()

@@ -1,38 +1,29 @@
 from collections.abc import Iterator
 
-import numpy as np
-
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.phases import updating
 from torchwhy.analysis.replay import Change
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
-from torchwhy.trace.arrays import take
-from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
 
 MIN_OPERATORS = 40
+MIN_SHARE = 0.07  # of the step, spent in calling them
 _HAS_FUSED = r"Optimizer\.step#(?:Adam|AdamW|SGD|Adagrad)\.step"
 
 
 def detect(job: Job) -> Iterator[Sighting]:
     updates = job.having(Role.OPTIMIZER)
-    within = job.inside(updates)
-    operators = job.outermost(within & job.named("aten::.*"))
-    # With a closure, as Lightning passes, the whole step runs inside the optimizer's.
-    if job.host.union(updates).covers(job.host.start[job.having(Role.BACKWARD)]).any():
-        last_backward = np.sort(job.host.end[job.having(Role.BACKWARD)])
-        ends = job.host.end[updates]
-        time = Intervals.union(
-            np.maximum(take(last_backward, np.searchsorted(last_backward, ends) - 1), job.host.start[updates]), ends
-        )
-        operators &= time.covers(job.host.start)
-    else:
-        time = job.host.union(updates)
+    time = updating(job.events)
+    operators = job.outermost(job.inside(updates) & job.named("aten::.*")) & time.covers(job.host.start)
     can_fuse, in_lists = (updates & job.named(_HAS_FUSED)).any(), (operators & job.named("aten::_foreach_.*")).any()
     if operators.sum() < MIN_OPERATORS * job.sample.count or (operators & job.named("aten::_fused_.*")).any():
         return
     dispatch = time.both(job.doing(Cause.OVERHEAD))
-    if not (can_fuse or (job.on_gpu and not in_lists)) or job.ms(dispatch.total) < 0.05 * job.step_ms:
+    if (
+        not (can_fuse or (job.on_gpu and not in_lists))
+        or job.ms(dispatch.total) * job.unprofiled_rate < MIN_SHARE * job.step_ms
+    ):
         return
     yield Sighting(
         evidence=f"Its step makes {job.many(operators.sum(), 'operator call')}, and takes {job.time(time.total)}.",
@@ -41,7 +32,6 @@ def detect(job: Job) -> Iterator[Sighting]:
         change=Change(host=[(dispatch, (0.7, 0.45, 0.2) if in_lists else (0.35, 0.1, 0.02))])
         + job.faster(operators, (1, 0.5, 0.15)),
         at=job.at(updates),
-        confidence="high",
     )
 
 

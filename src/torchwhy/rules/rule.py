@@ -26,7 +26,6 @@ class Sighting(msgspec.Struct, frozen=True, kw_only=True):
     stake_ms: float = 0  # the time that is affected; it ranks a finding that has no estimate
     confidence: Confidence = "medium"
     cause: Cause | None = None  # where it is not the rule's own
-    shared: bool = False  # it changes a share of all that time, so other rules may claim the same time
     always: bool = False  # worth saying even when the time at stake is small
 
 

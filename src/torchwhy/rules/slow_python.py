@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,6 +16,8 @@ MAX_FINDINGS = 3
 # PyTorch's own Python, such as starting the backward pass, can take this long at a time.
 LONG_STRETCH_NS = 1_500_000
 SHORT_STRETCH_SHARE = 0.25  # of the step, for shorter stretches to count all the same
+_TORCHS_OWN = re.compile(r"\.(?:backward|zero_grad)\(\S*\)$")  # nothing of the user's runs on such a line
+FRAME_NS = 1_000  # about what recording one Python call costs
 NEARBY_LINES = 3  # a loop and its body are one finding
 
 
@@ -42,7 +45,10 @@ def detect(job: Job) -> Iterator[Sighting]:
         looping = np.bincount(code[code != NONE], minlength=len(sites)) > 3 * len(time.start)
         own = (code == totals.argmax()) | flag(nearby & looping & looping[totals.argmax()], code)
         part = Intervals.union(spots.time[own], (spots.time + spots.weight)[own])
-        yield from _sighting(job, part, f"It takes {job.time(part.total)}, outside any PyTorch operator.", exact=True)
+        if not _TORCHS_OWN.search(top.source):
+            yield from _sighting(
+                job, part, f"It takes {job.time(part.total)}, outside any PyTorch operator.", exact=True
+            )
         code[own], spots.weight[own] = NONE, 0
     if 2 * spots.weight[code == NONE].sum() > time.total:
         rest = Intervals.union(spots.time[code == NONE], (spots.time + spots.weight)[code == NONE])
@@ -52,17 +58,18 @@ def detect(job: Job) -> Iterator[Sighting]:
 def _sighting(job: Job, time: Intervals, evidence: str, exact: bool) -> Iterator[Sighting]:
     if (time.end - time.start).max() < LONG_STRETCH_NS and job.ms(time.total) < SHORT_STRETCH_SHARE * job.step_ms:
         return
-    # Recording Python's stacks slows Python itself several times over, so much of this may be the profiler's.
-    factors = (0.25, 0.03, 0) if exact else (1, 0.7, 0) if job.whole.has_frames else (0.6, 0.1, 0)
+    # Recording stacks slows each Python call, and that part is not there to be won.
+    inflated = min(FRAME_NS * job.whole.frames_begun_in(time) / time.total, 0.9) if job.whole.has_frames else 0
+    factors = (0.25, 0.03, 0) if exact else (min(0.6 + 2 * inflated, 1), 0.1 + inflated, 0)
     yield Sighting(
         evidence=evidence,
         fix="Make this cheaper, do it less often, or move it off this thread"
-        if exact
+        if exact or job.whole.run
         else "Find the line with `torchwhy run`, then make it cheaper or rarer",
         assumption="that work leaves the loop",
         change=Change(host=[(time, factors)]),
         at=job.during(time),
-        confidence="high" if exact else "low" if job.whole.has_frames else "medium",
+        confidence="high" if exact else "low" if inflated > 0.2 else "medium",
     )
 
 

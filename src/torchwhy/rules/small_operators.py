@@ -9,6 +9,7 @@ from torchwhy.trace.kinds import Role
 from torchwhy.wording import duration
 
 MIN_SHARE = 0.2
+MAX_TYPICAL_NS = 60_000  # on a CPU
 TINY_NS = 5_000  # compiling may merge some of these kernels as well
 
 
@@ -32,6 +33,8 @@ def detect(job: Job) -> Iterator[Sighting]:
         if job.having(Role.GRAPH_LAUNCH).any():
             fix, factors = "Capture more of the step in the CUDA graph, or use a larger batch", (0.9, 0.6, 0.2)
     else:
+        if median(job.host.duration[calls]) > MAX_TYPICAL_NS:
+            return
         typical = duration(median(job.host.duration[calls]) / 1e6)
         evidence = f"Of {job.many(len(calls), 'operator')} {job.each_step}, the typical one takes {typical}."
         fix, assumption, factors = (
@@ -39,6 +42,8 @@ def detect(job: Job) -> Iterator[Sighting]:
             "torch.compile",
             (1, 0.6, 0.25),
         )
+    if not job.on_gpu and job.having(Role.COMPILED_REGION).any():
+        fix = "A larger batch, which will take little longer; or compile more of the step"
     if job.whole.has_frames:
         # Recording Python's stacks may be most of this overhead, and then there is little to gain.
         factors = 1, (1 + factors[1]) / 2, factors[2]

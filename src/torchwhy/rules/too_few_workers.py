@@ -18,6 +18,15 @@ def detect(job: Job) -> Iterator[Sighting]:
         return
     time = job.host.union(waits)
     workers = max((loader.num_workers for loader in job.facts.dataloaders), default=0)
+    if workers >= (job.facts.cores or workers + 1):
+        yield Sighting(
+            evidence=f"The loop waits {job.time(time.total)} for {counted(workers, 'worker')}, and no core is free.",
+            fix="Make samples cheaper to load. More workers help only if they wait for a disk or the network",
+            assumption="the trace does not show what the workers do",
+            stake_ms=float(job.ledger_ms[Cause.INPUT]),
+            at=job.at(waits),
+        )
+        return
     crowded = bool(workers and job.facts.cores and 2 * workers > job.facts.cores)
     # The workers set the pace now, so twice as many halve it at best.
     step_ns = job.step_ms * 1e6

@@ -57,6 +57,9 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
         frames = self._unordered_frames
         return Spans.ordered(*msgspec.structs.astuple(frames.subset(match_names(frames.names, frames.name, test))))
 
+    def frames_begun_in(self, time: Intervals) -> int:
+        return int(time.covers(self._unordered_frames.start).sum())
+
     @cached_property
     def frames(self) -> Spans:
         return self.frames_named(bool)

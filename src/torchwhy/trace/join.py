@@ -50,12 +50,15 @@ def match_steps(light: Events, detail: Events) -> list[StepMatch]:
     codes = {name: code for code, name in enumerate(light.host.names)}
     as_light = np.array([codes.get(name, len(codes) + n) for n, name in enumerate(detail.host.names)], dtype=np.int64)
     examples = _rows_by_step(detail)
+    lengths = np.maximum(detail.steps.end - detail.steps.start, 1)
     matches = []
     for step, rows in enumerate(_rows_by_step(light)):
         tries = [align(light.host.name[rows], as_light[detail.host.name[example]]) for example in examples]
         if not tries:
             break
-        best = max(range(len(tries)), key=lambda n: (2 * len(tries[n][0]) - len(examples[n]), n))
+        # Of steps with the same operators, the one of most similar length: it has the same stalls.
+        unlike = np.abs(np.log(lengths / max(light.steps.end[step] - light.steps.start[step], 1))).tolist()
+        _, _, best = max((2 * len(tries[n][0]) - len(examples[n]), -unlike[n], n) for n in range(len(tries)))
         ours, theirs = tries[best]
         if len(ours) >= MIN_MATCHED_SHARE * len(rows):
             unmatched = np.delete(rows, ours)
