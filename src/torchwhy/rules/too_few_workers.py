@@ -8,22 +8,24 @@ from torchwhy.rules.worker_restart import epoch_turns
 from torchwhy.trace.kinds import Role
 from torchwhy.wording import counted
 
+MIN_SHARE = 0.08  # of the step
 MIN_WAIT_NS = 1_000_000
 
 
 def detect(job: Job) -> Iterator[Sighting]:
     waits = job.having(Role.INPUT) & job.named(r".*MultiProcessing.*") & (job.host.duration > MIN_WAIT_NS)
     waits &= ~epoch_turns(job)
-    if not waits.any() or job.share(Cause.INPUT) < 0.05:
-        return
     time = job.host.union(waits)
+    waited_ms = min(job.ms(time.total) * job.unprofiled_rate, float(job.ledger_ms[Cause.INPUT]))
+    if waited_ms < MIN_SHARE * job.step_ms:
+        return
     workers = max((loader.num_workers for loader in job.facts.dataloaders), default=0)
     if workers >= (job.facts.cores or workers + 1):
         yield Sighting(
             evidence=f"The loop waits {job.time(time.total)} for {counted(workers, 'worker')}, and no core is free.",
             fix="Make samples cheaper to load. More workers help only if they wait for a disk or the network",
             assumption="the trace does not show what the workers do",
-            stake_ms=float(job.ledger_ms[Cause.INPUT]),
+            stake_ms=waited_ms,
             at=job.at(waits),
         )
         return
