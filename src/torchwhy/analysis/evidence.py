@@ -7,7 +7,7 @@ from torchwhy.analysis.activity import preparing
 from torchwhy.analysis.arithmetic import is_matrix_work
 from torchwhy.analysis.steps import count_by_step
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, match_names
+from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, flag, mask_of, match_names
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role
 from torchwhy.trace.names import ACCELERATOR_OPERATOR, CPU_OPERATOR
@@ -56,11 +56,9 @@ def find_losses(events: Events) -> Losses:
     if not len(device):
         return Losses(0, _cut_short(events))
     launches = host.having(Role.LAUNCH, Role.GRAPH_LAUNCH)
-    landed = np.zeros(len(host) + 1, dtype=bool)
-    landed[device.launch] = True
-    landed = landed[:-1]
+    landed = mask_of(device.launch, len(host))
     # A runtime launch can wrap a driver launch, and only one of the two has the kernel.
-    landed |= (nesting.has_child(host.parent, landed) | np.append(landed, False)[host.parent]) & launches
+    landed |= (nesting.has_child(host.parent, landed) | flag(landed, host.parent)) & launches
     missing = np.flatnonzero(launches & ~landed)
     missing = missing[~preparing(events).covers(host.start[missing])]
     missing = np.append(missing, _silenced_operators(events))
@@ -100,7 +98,7 @@ def _products_without_kernels(events: Events, landed: Mask) -> Mask:
     """In a GPU job these launch work, so one that did not has lost its launch along with its kernel."""
     host = events.host
     products = match_names(host.names, host.name, is_matrix_work) & host.is_operator
-    return np.asarray(products & (nesting.subtree_sums(host.parent, landed.astype(np.int64)) == 0))
+    return products & ~nesting.holding(host.parent, landed)
 
 
 def _cut_short(events: Events) -> Mask:

@@ -22,7 +22,6 @@ class Pricer:
         self._replay = replay = Replay(links, account.segments.activity, sample.start, sample.end, sample.count, loops)
         self.work = np.sort(replay.rows)
         sampled_ms = account.by_step[sample.steps].mean(axis=0) * fit.factors / 1e6
-        replay.rates = np.ones(len(Cause))
         if account.device is None:
             replay.rates = np.where(account.by_step[sample.steps].any(axis=0), fit.factors, 1)
         elif (fit.factors != 1).any():

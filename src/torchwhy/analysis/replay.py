@@ -10,6 +10,7 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
+from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.dependencies import Dependencies
 from torchwhy.analysis.timeline import Timeline
 from torchwhy.trace.arrays import FOREVER, NONE, Floats, Ints, distinct, take
@@ -52,7 +53,7 @@ class Replay:
         self._edges = distinct(np.concatenate([[start, end], inner[(inner > start) & (inner < end)]]))
         self._causes = activity.at(self._edges[:-1])
         self._running = ~links.waits.covers(self._edges[:-1])
-        self.rates: Floats = np.ones(self._causes.max(initial=0) + 1)  # of each cause, to take out the profiler
+        self.rates: Floats = np.ones(len(Cause))  # of each cause, to take out the profiler
 
         chosen = np.flatnonzero((links.issued >= start + loops) & (links.issued <= end) & ~(links.backlog & loops))
         chosen = chosen[np.argsort(links.issued[chosen], kind="stable")]

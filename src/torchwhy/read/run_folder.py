@@ -10,7 +10,7 @@ from torchwhy.errors import TorchwhyError
 from torchwhy.read.assemble import assemble
 from torchwhy.read.batch import interner
 from torchwhy.read.decode import decode_file
-from torchwhy.read.line_log import LineLog, short_path, threads_in
+from torchwhy.read.line_log import LineLog, threads_in
 from torchwhy.read.manifest import Log, Manifest, Rank, Window, read_json, read_manifest
 from torchwhy.read.ranks import choose_rank
 from torchwhy.trace import join
@@ -56,12 +56,7 @@ def _recorded(folder: Path, manifest: Manifest, rank: Rank) -> Events:
         sites = _add_detail(events, folder, manifest, _windows(rank, "detail")[-1:], light)
     except TorchwhyError as error:
         events.health.append(Note("no-detail", f"Lines, modules and shapes are missing: {error}"))
-    loaders = [
-        msgspec.structs.replace(loader, file=short_path(loader.file, manifest)) if loader.file else loader
-        for loader in rank.facts.dataloaders
-    ]
-    facts = msgspec.structs.replace(rank.facts, dataloaders=loaders)
-    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, facts, sites)
+    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, rank.facts, sites)
     return events
 
 

@@ -72,7 +72,7 @@ def _matching(totals: summing.Totals, contains: str | None) -> Mask:
         return np.ones(len(totals.names), dtype=bool)
     wanted = contains.casefold()
     match = np.array([wanted in name.casefold() for name in totals.names], dtype=bool)
-    above = nesting.subtree_sums(totals.parent, match.astype(np.int64)) > 0
+    above = nesting.holding(totals.parent, match)
     return np.asarray(above | nesting.inside(totals.parent, match))
 
 

@@ -12,7 +12,7 @@ from torchwhy.analysis.places import Places, Spots
 from torchwhy.analysis.replay import Change, Factors, HostFactors
 from torchwhy.analysis.sample import Sample
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Floats, Ints, Mask, distinct, flag, sum_by, take
+from torchwhy.trace.arrays import NONE, Floats, Ints, Mask, distinct, flag, mask_of, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -47,6 +47,7 @@ class Job:
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
         self.unprofiled_rate = 1.0  # from sampled time to reported time, for the cause of the rule at work
         self._work = work
+        self._doing: dict[Cause, Intervals] = {}
         self._host_names = distinct(self.host.name).tolist()
         self._work_names = distinct(self.device.name).tolist()
 
@@ -85,15 +86,13 @@ class Job:
 
     def holding(self, inner: Mask) -> Mask:
         """These events, and all that they lie inside."""
-        return nesting.subtree_sums(self.host.parent, inner.astype(np.int64)) > 0 if inner.any() else inner
+        return nesting.holding(self.host.parent, inner) if inner.any() else inner
 
     def outermost(self, rows: Mask) -> Mask:
         return nesting.outermost(self.host.parent, rows) if rows.any() else rows
 
     def mask(self, rows: Ints) -> Mask:
-        chosen = np.zeros(len(self.host) + 1, dtype=bool)
-        chosen[rows] = True
-        return chosen[:-1]
+        return mask_of(rows, len(self.host))
 
     def with_backward(self, forward: Mask) -> Mask:
         """These operators, and the backward work that differentiates them."""
@@ -121,14 +120,12 @@ class Job:
 
     def doing(self, cause: Cause) -> Intervals:
         """When the host was at this, whether or not a device waited for it."""
-        return self.account.segments.activity.where(cause, self.sample.start, self.sample.end)
+        if cause not in self._doing:
+            self._doing[cause] = self.account.segments.activity.where(cause, self.sample.start, self.sample.end)
+        return self._doing[cause]
 
     def dispatching(self, rows: Mask) -> Intervals:
-        return self.host.union(rows).both(self._dispatch)
-
-    @cached_property
-    def _dispatch(self) -> Intervals:
-        return self.doing(Cause.OVERHEAD)
+        return self.host.union(rows).both(self.doing(Cause.OVERHEAD))
 
     @cached_property
     def work_ns(self) -> Ints:
@@ -149,7 +146,7 @@ class Job:
         """The real work of these operators takes this much of its time, on the device or on the CPU."""
         if self.on_gpu:
             return self.faster_work(self.launched_in(rows), factors)
-        return Change(host=[(self.host.union(rows).without(self._dispatch), factors)])
+        return Change(host=[(self.host.union(rows).without(self.doing(Cause.OVERHEAD)), factors)])
 
     # Places
 

@@ -54,6 +54,13 @@ def flag(mask: Mask, rows: Ints) -> Mask:
     return np.append(mask, False)[rows]
 
 
+def mask_of(rows: Ints, size: int) -> Mask:
+    """True at the given rows. NONE among them is ignored."""
+    chosen = np.zeros(size + 1, dtype=bool)
+    chosen[rows] = True
+    return chosen[:-1]
+
+
 def sum_by(keys: Ints, values: Ints, size: int) -> Ints:
     """Exact integer sums of `values` for the keys 0 to size - 1. Rows with the key NONE are left out."""
     sums = np.zeros(size + 1, dtype=np.int64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, run_starts, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, mask_of, run_starts, take
 
 
 def nesting_order(thread: Ints, start: Ints, end: Ints) -> Ints:
@@ -93,9 +93,12 @@ def enclosing(thread: Ints, start: Ints, end: Ints, parent: Ints, at_thread: Int
 
 def has_child(parent: Ints, child: Mask) -> Mask:
     """The rows that are the parent of at least one of the given rows."""
-    result = np.zeros(len(parent) + 1, dtype=bool)
-    result[parent[child]] = True
-    return result[:-1]
+    return mask_of(parent[child], len(parent))
+
+
+def holding(parent: Ints, inner: Mask) -> Mask:
+    """The given rows, and all that they lie inside."""
+    return subtree_sums(parent, inner.astype(np.int64)) > 0
 
 
 def inside(parent: Ints, outer: Mask) -> Mask:

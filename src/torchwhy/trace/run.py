@@ -17,52 +17,31 @@ class Site(msgspec.Struct, frozen=True):
 
 class Loader(msgspec.Struct, frozen=True):
     num_workers: int = 0
-    pin_memory: bool = False
     persistent_workers: bool = False
-    batch_size: int | None = None
     iterations: int = 0
-    file: str | None = None
-    line: int | None = None
-
-
-class Optimizer(msgspec.Struct, frozen=True):
-    name: str = ""
-    foreach: bool | None = None
-    fused: bool | None = None
-    tensors: int = 0
 
 
 class GraphBreak(msgspec.Struct, frozen=True):
     reason: str = ""
-    count: int = 0
 
 
 class Recompile(msgspec.Struct, frozen=True):
-    function: str = ""
-    file: str = ""
-    line: int = 0
     reasons: list[str] = []
 
 
 class Compilation(msgspec.Struct, frozen=True):
-    graphs: int = 0
     graph_breaks: list[GraphBreak] = []
     recompiles: list[Recompile] = []
 
 
 class Facts(msgspec.Struct, frozen=True):
-    """The job's settings. None where the recorder could not tell."""
+    """The settings that the rules use; the run folder keeps more. None where the recorder could not tell."""
 
     dataloaders: list[Loader] = []
-    optimizers: list[Optimizer] = []
     compile: Compilation | None = None
-    grad_enabled: bool | None = None
     anomaly_mode: bool | None = None
-    autocast: str | None = None
-    matmul_tf32: bool | None = None
     threads: int | None = None
     cores: int | None = None
-    parameter_devices: list[str] = []
 
 
 class Run(msgspec.Struct, frozen=True):
