@@ -293,3 +293,13 @@ def test_a_starved_job_is_not_told_about_precision(tmp_path):
 def test_a_cpu_job_hears_nothing_of_gpus(tmp_path, name):
     text = str(torchwhy.explain(Loop(gpu=None).repeat(lambda job: CASES[name][0](job, True)).save(tmp_path)))
     assert not any(word in text for word in ("GPU", "CUDA", "pin_memory", "kernel"))
+
+
+def test_a_fault_inside_an_optimizers_closure_is_found(tmp_path):
+    def step(job):
+        with job.within("Optimizer.step#SGD.step", "user_annotation"):
+            CASES["slow-attention"][0](job, True)
+            job.run("MmBackward0", 500)
+            job.run("aten::_fused_sgd_", 50)
+
+    assert torchwhy.explain(Loop().repeat(step).save(tmp_path)).findings[0].rule == "slow-attention"

@@ -8,6 +8,7 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.phases import updating
 from torchwhy.analysis.places import Places, Spots
 from torchwhy.analysis.replay import Change, Factors, HostFactors
 from torchwhy.analysis.sample import Sample
@@ -104,7 +105,8 @@ class Job:
     @cached_property
     def calls(self) -> Ints:
         """The operators that the model's code and its backward pass call, in each thread's order."""
-        apart = self.inside(self.having(Role.INPUT, Role.COMPILING, Role.OPTIMIZER))
+        apart = self.inside(self.having(Role.INPUT, Role.COMPILING))
+        apart = apart | updating(self.events).covers(self.host.start)
         return np.flatnonzero(
             self.outermost(self.named(r"aten::.*") & self.host.is_operator & self.events.on_main_crew) & ~apart
         )
