@@ -5,11 +5,16 @@ from typing import Annotated
 import typer
 
 import torchwhy
+from torchwhy.cli.diff import diff
 from torchwhy.cli.efficiency import efficiency
 from torchwhy.cli.explain import explain
+from torchwhy.cli.export import export
+from torchwhy.cli.lab import lab
 from torchwhy.cli.peak import peak
+from torchwhy.cli.report import report
 from torchwhy.cli.run import SETTINGS, run
 from torchwhy.cli.table import table
+from torchwhy.cli.tune import tune
 from torchwhy.cli.what import what
 
 app = typer.Typer(
@@ -20,7 +25,12 @@ app = typer.Typer(
 app.command(context_settings=SETTINGS, no_args_is_help=True)(run)
 app.command()(explain)
 app.command()(table)
+app.command()(report)
+app.command()(diff)
+app.command(context_settings=SETTINGS, no_args_is_help=True)(tune)
+app.command()(lab)
 app.command()(efficiency)
+app.command()(export)
 app.command()(what)
 app.command()(peak)
 

@@ -1,0 +1,1 @@
+"""Tries fixes on a script, and measures them."""
