@@ -29,6 +29,11 @@ class Explanation(explanation.Explanation, frozen=True, kw_only=True):
     def to_dict(self) -> dict[str, Any]:
         return msgspec.json.decode(self.to_json(), type=dict[str, Any])
 
+    def to_markdown(self) -> str:
+        from torchwhy.render.explanation_markdown import explanation_markdown
+
+        return explanation_markdown(self)
+
     def __repr__(self) -> str:
         return explanation_text(self, Style())
 
