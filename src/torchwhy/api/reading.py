@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from torchwhy.api.shown import Efficiency, Explanation, Table
+    from torchwhy.results.explain import Examined
     from torchwhy.trace.events import Events
     from torchwhy.trace.public import Trace
 
@@ -45,14 +46,23 @@ def explain(
     peak_bandwidth: float | None = None,
 ) -> "Explanation":
     """Say what bounds the job, account for all of its time, and rank what can be done about it."""
+    machine = {"price": price, "watts": watts, "peak_tflops": peak_tflops, "peak_bandwidth": peak_bandwidth}
+    examined = examine(source, steps=steps, rank=rank, device=device, **machine)
+    from torchwhy.api.shown import Explanation
+
+    return Explanation.of(examined.explanation)
+
+
+def examine(
+    source: Source, *, steps: Steps = None, rank: int | None = None, device: int | None = None, **machine: float | None
+) -> "Examined":
+    """What `explain` says, with the events and the account behind it."""
     events = _events(source, rank)
     from torchwhy.analysis.scope import Scope
-    from torchwhy.api.shown import Explanation
-    from torchwhy.results.explain import explain_events
+    from torchwhy.results import explain
     from torchwhy.results.machine import Machine
 
-    machine = Machine(price, watts, peak_tflops, peak_bandwidth)
-    return Explanation.of(explain_events(events, Scope(steps, device), machine))
+    return explain.examine(events, Scope(steps, device), Machine(**machine))
 
 
 def table(

@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -9,6 +9,9 @@ from torchwhy.cli import options, output
 def explain(
     path: options.TracePath,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    form: Annotated[
+        Literal["text", "json", "markdown"], typer.Option("--format", help="markdown: for a bug report.")
+    ] = "text",
     steps: options.Steps = None,
     rank: options.Rank = None,
     device: options.Device = None,
@@ -28,4 +31,7 @@ def explain(
         peak_tflops=peak_tflops,
         peak_bandwidth=peak_bandwidth,
     )
-    output.show_explanation(result, json)
+    if form == "markdown" and not json:
+        output.show(result.to_markdown())
+    else:
+        output.show_explanation(result, json or form == "json")

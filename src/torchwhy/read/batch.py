@@ -12,7 +12,7 @@ import msgspec
 
 from torchwhy.read.chunks import Chunk
 from torchwhy.read.repair import mend_events, mend_text
-from torchwhy.read.schema import EVENTS, EXACT_EVENTS, UNDECODABLE, Event
+from torchwhy.read.schema import EVENTS, EXACT_EVENTS, UNDECODABLE, Args, Event
 
 Track = tuple[int | str, int | str]  # pid and tid
 _Key = TypeVar("_Key")
@@ -189,6 +189,11 @@ class BatchBuilder:
             columns |= self._pack_texts("stack", [a.stack for a in args])
         else:
             columns["correlation"] = _pack_ints([a.correlation for a in args])
+        if group in ("kernel", "operator") and any(a.collective for a in args):
+            columns |= self._pack_texts("message", [a.collective and _message(a) for a in args])
+        if group == "kernel":
+            resources = [b"[%b,%b,%b,%b,%b]" % (a.grid, a.block, a.registers, a.shared, a.occupancy) for a in args]
+            columns["resources"] = _pack_ints([self._texts[text] for text in resources])
         if group in ("copy", "fill"):
             columns["size"] = _pack_ints([a.size for a in args])
         return columns
@@ -211,6 +216,11 @@ class BatchBuilder:
             if max(times) < _FLOAT_HOLDS_NS_BELOW_US and min(times) > -_FLOAT_HOLDS_NS_BELOW_US:
                 return "float_us", _pack_floats(times)
         raise _NeedsExactTimes
+
+
+def _message(args: Args) -> bytes:
+    fields = args.collective, args.group, args.members, args.group_size, args.sent, args.received, args.dtype
+    return b"[%b]" % b",".join(fields)
 
 
 def _exact_ns(stamps: list[msgspec.Raw]) -> list[int]:

@@ -18,7 +18,8 @@ _GROUPS = ["kernel", "copy", "fill", "mtia", "uncategorised"]
 
 
 def gather_device(gathered: Gathered) -> Table:
-    table = gathered.table(_GROUPS, **dict.fromkeys(["name", "external", "correlation", "size"], NONE))
+    links = dict.fromkeys(["name", "external", "correlation", "size"], NONE)
+    table = gathered.table(_GROUPS, **links, resources=0, message=0)
     work = np.empty(len(table["start"]), dtype=np.int8)
     for index, rows in groups(table["group"]):
         group = _GROUPS[index]
@@ -43,6 +44,7 @@ def build_device(table: Table, gathered: Gathered) -> DeviceWork:
         names=gathered.names,
         stream=_numbers([tid for _, tid in gathered.tracks])[table["track"]],
         **{column: table[column] for column in ("name", "work", "device", "start", "end", "size", "launch", "queued")},
+        **{column: table[column] for column in ("resources", "message")},
     )
 
 

@@ -18,6 +18,7 @@ _Symbol = TypeVar("_Symbol")
 _HOUR_NS = 3600 * 10**9
 _FARTHEST_NS = 30 * 24 * _HOUR_NS  # from the middle of the trace; also the longest event
 _LATEST_US = 4 * 10**15
+_TEXTS = ("dims", "dtypes", "values", "stack", "message", "resources")
 
 
 class Gathered:
@@ -76,7 +77,7 @@ class Gathered:
             return (self._frame_symbols[1] if part.group == "frame" else self._name_codes)[batch][values]
         if column == "track":
             return self._track_codes[batch][values]
-        return self._text_codes[batch][values] if column in ("dims", "dtypes", "values", "stack") else values
+        return self._text_codes[batch][values] if column in _TEXTS else values
 
     def _without_misplaced(self, table: Table) -> Table:
         start, duration = table["start"], table["end"]

@@ -25,7 +25,8 @@ _WINDOW_SLACK_NS = 100_000_000
 
 def gather_host(gathered: Gathered) -> Table:
     links = dict.fromkeys(["name", "external", "correlation", "sequence"], NONE)
-    table = gathered.table(list(_KINDS), **links, forward_thread=0, finished=1, dims=0, dtypes=0, values=0, stack=0)
+    texts = dict.fromkeys(["dims", "dtypes", "values", "stack", "message"], 0)
+    table = gathered.table(list(_KINDS), **links, **texts, forward_thread=0, finished=1)
     table["kind"] = np.array(list(_KINDS.values()), dtype=np.int8)[table["group"]]
     return table
 
@@ -46,7 +47,7 @@ def build_host(table: Table, gathered: Gathered, recorded_until: int | None) -> 
         thread=table["track"],
         finished=table["finished"].astype(bool),
         **{column: table[column] for column in ("name", "start", "end", "kind", "role")},
-        **{column: table[column] for column in ("sequence", "forward_thread", "dims", "dtypes", "values")},
+        **{column: table[column] for column in ("sequence", "forward_thread", "dims", "dtypes", "values", "message")},
     )
     if (old := table["group"] == _OLD_OPERATOR).any():
         _find_old_labels(host, old)

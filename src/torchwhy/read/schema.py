@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw, field
 
 _ABSENT = Raw()
+_NULL = Raw(b"null")
 
 
 class Args(msgspec.Struct, gc=False, frozen=True):
@@ -28,6 +29,18 @@ class Args(msgspec.Struct, gc=False, frozen=True):
     device_type: Any = field(name="Device Type", default=0)
     device_id: Any = field(name="Device Id", default=-1)
     name: Any = None
+    grid: Raw = _NULL
+    block: Raw = _NULL
+    registers: Raw = field(name="registers per thread", default=_NULL)
+    shared: Raw = field(name="shared memory", default=_NULL)
+    occupancy: Raw = field(name="est. achieved occupancy %", default=_NULL)
+    collective: Raw = field(name="Collective name", default=_ABSENT)
+    group: Raw = field(name="Process Group Name", default=_NULL)
+    members: Raw = field(name="Process Group Ranks", default=_NULL)
+    group_size: Raw = field(name="Group size", default=_NULL)
+    sent: Raw = field(name="In msg nelems", default=_NULL)
+    received: Raw = field(name="Out msg nelems", default=_NULL)
+    dtype: Raw = _NULL
 
 
 class Event(msgspec.Struct, gc=False):

@@ -9,6 +9,7 @@ from torchwhy.analysis.account import Account, account_for
 from torchwhy.analysis.causes import Cause, Phase
 from torchwhy.analysis.distortion import Fit, fit_to_baseline
 from torchwhy.analysis.evidence import has_one_launcher
+from torchwhy.analysis.places import Spots
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
 from torchwhy.results import explanation as answer
@@ -25,7 +26,16 @@ MS_PER_HOUR = 3.6e6
 MAX_HOST_LEAD = 0.05  # of the baseline; a host that ends further ahead of the device did not time its steps
 
 
-def explain_events(events: Events, scope: Scope, machine: Machine) -> answer.Explanation:
+class Examined(msgspec.Struct, frozen=True):
+    """An explanation, and what it was drawn from."""
+
+    events: Events
+    account: Account
+    explanation: answer.Explanation
+    spots: list[Spots | None]  # the evidence of each finding
+
+
+def examine(events: Events, scope: Scope, machine: Machine) -> Examined:
     account = account_for(events, scope)
     count = int(account.counted.sum())
     profiled_ns = account.by_step[account.counted].sum(axis=0)
@@ -57,7 +67,7 @@ def explain_events(events: Events, scope: Scope, machine: Machine) -> answer.Exp
         savings = [None if each.gain_ms is None else each.gain_ms * per_ms for each in advice.findings]
         return answer.Expense(float(ledger.sum()) * per_ms, savings)
 
-    return answer.Explanation(
+    explanation = answer.Explanation(
         verdict=verdict,
         summary=summary,
         step_ms=_rounded(ledger.sum()),
@@ -71,7 +81,10 @@ def explain_events(events: Events, scope: Scope, machine: Machine) -> answer.Exp
             for r in account.regions
             if (by_cause := _keyed(Cause, r.ns_by_cause * scale))
         ],
-        **msgspec.structs.asdict(advice),
+        findings=advice.findings,
+        folded=advice.folded,
+        hotspots=advice.hotspots,
+        efficiency=advice.efficiency,
         money=expense(machine.price),
         energy_kwh=expense(machine.watts and machine.watts / 1000),
         subject=subject,
@@ -81,6 +94,7 @@ def explain_events(events: Events, scope: Scope, machine: Machine) -> answer.Exp
         steps=_steps(events, account, step_ms),
         health=[*events.health, *caveats(events, account, scope), *baseline_notes(fit, ledger.sum())],
     )
+    return Examined(events, account, explanation, advice.spots)
 
 
 def _rounded(ms: SupportsFloat) -> float:

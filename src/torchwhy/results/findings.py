@@ -9,7 +9,7 @@ from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.peaks import Peak
-from torchwhy.analysis.places import group_modules
+from torchwhy.analysis.places import Spots, group_modules
 from torchwhy.analysis.pricing import Pricer
 from torchwhy.analysis.roofline import operator_rates
 from torchwhy.analysis.sample import choose_sample
@@ -31,6 +31,7 @@ class Advice(msgspec.Struct, frozen=True):
     folded: list[str] = []
     hotspots: list[answer.Hotspot] = []
     efficiency: answer.Efficiency | None = None
+    spots: list[Spots | None] = []  # the evidence of each finding
 
 
 def advise(events: Events, account: Account, fit: Fit, ledger: Floats, verdict: Cause, name: str, peak: Peak) -> Advice:
@@ -43,6 +44,7 @@ def advise(events: Events, account: Account, fit: Fit, ledger: Floats, verdict: 
         folded=list(dict.fromkeys(each.rule.name for each in diagnosis.folded)),
         hotspots=_hotspots(job) if verdict is Cause.COMPUTE else [],
         efficiency=_efficiency(job, peak),
+        spots=[each.sighting.at for each in diagnosis.findings],
     )
 
 

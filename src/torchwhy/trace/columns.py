@@ -58,10 +58,11 @@ class HostEvents(Spans):
     finished: Mask  # false: still open when recording stopped, so its end is not real
     sequence: Ints  # autograd's number for the node that it made or ran, or NONE
     forward_thread: Ints  # autograd's own id of the thread that made that node; 0 in the forward pass
-    texts: list[bytes]  # JSON that is decoded only on demand; the next three columns point into it
+    texts: list[bytes]  # JSON that is decoded only on demand; the next four columns point into it
     dims: Ints
     dtypes: Ints
     values: Ints  # the scalar inputs of convolutions and attention
+    message: Ints  # what a collective sends, and to whom
 
     @cached_property
     def parent(self) -> Ints:
@@ -106,6 +107,8 @@ class DeviceWork(msgspec.Struct, dict=True, eq=False):
     size: Ints  # bytes moved, or NONE
     launch: Ints  # the host event that launched it, or NONE; all kernels of a graph share one
     queued: Ints  # when the host had handed it over; before time began if that is not on record
+    resources: Ints  # these two point into the host's `texts`
+    message: Ints
 
     def __len__(self) -> int:
         return len(self.start)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -27,7 +28,9 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     device: DeviceWork
     read_frames: Callable[[], Spans]
     read_memory: Callable[[], MemoryEvents]
+    files: list[Path]
     thread_ids: list[str]
+    thread_pids: list[int | str]
     device_names: dict[int, str]  # every device that the machine listed, used or not
     compute_major: int  # their lowest compute capability, or 0
     windows: Intervals  # the stretches of recording, one for each file
