@@ -1,7 +1,6 @@
 """Where in the user's own code something happened."""
 
 import re
-import sys
 from functools import cached_property
 
 import msgspec
@@ -10,18 +9,10 @@ import numpy as np
 from torchwhy.trace.arrays import NONE, Ints, sum_by, take
 from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
+from torchwhy.trace.names import is_library_file
 from torchwhy.trace.run import Site
 
 _FRAME = re.compile(r"(.+)\((\d{1,9})\): (.+)")
-# The profiler strips site-packages from paths, so a library shows only by its name.
-_LIBRARIES = """
-    PIL accelerate aiter apex bitsandbytes click datasets deepspeed diffusers einops flash_attn flashinfer functorch
-    hydra IPython ipykernel lightning lightning_fabric lightning_utilities megatron numpy pandas peft pytorch_lightning
-    ray safetensors scipy sentence_transformers sglang sklearn sympy timm tokenizers torch torchaudio torchmetrics
-    torchvision torchwhy tornado tqdm traitlets transformer_engine transformers triton triton_kernels trl typer
-    typing_extensions vllm wandb xformers xfuser zmq
-"""
-_NOT_USERS = {*_LIBRARIES.split(), *sys.stdlib_module_names} - {"test", "profile", "code"}
 
 
 class Spots(msgspec.Struct, frozen=True):
@@ -30,6 +21,7 @@ class Spots(msgspec.Struct, frozen=True):
     thread: Ints
     time: Ints
     weight: Ints
+    rows: Ints | None = None  # the host events that they stand for, if they are events
 
 
 class Place(msgspec.Struct, frozen=True):
@@ -91,11 +83,4 @@ def group_modules(names: list[str]) -> list[str]:
 def _is_users(name: str) -> bool:
     if name.startswith(("<", "nn.Module", "torch/")) or "): " not in name:
         return False
-    path = name.replace("\\", "/").rpartition("(")[0]
-    if any(
-        part in path
-        for part in ("-packages/", "/lib/python", "torchinductor_", "torch_compile_cache", "/vllm/", "/sglang/")
-    ):
-        return False
-    top = path.partition("/")[0].removesuffix(".py")
-    return top not in _NOT_USERS
+    return not is_library_file(name.rpartition("(")[0])

@@ -8,7 +8,7 @@ import msgspec
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.schema import UNDECODABLE
 from torchwhy.trace.kinds import Note
-from torchwhy.trace.run import Facts
+from torchwhy.trace.run import Facts, Hardware, Versions
 
 FORMAT = 1
 
@@ -36,6 +36,8 @@ class Rank(msgspec.Struct):
     windows: list[Window] = []
     own_traces: list[FileName] = []
     facts: Facts = Facts()
+    hardware: Hardware = Hardware()
+    versions: Versions = Versions()
     notes: list[Note] = []
 
 

@@ -56,7 +56,7 @@ def _recorded(folder: Path, manifest: Manifest, rank: Rank) -> Events:
         sites = _add_detail(events, folder, manifest, _windows(rank, "detail")[-1:], light)
     except TorchwhyError as error:
         events.health.append(Note("no-detail", f"Lines, modules and shapes are missing: {error}"))
-    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, rank.facts, sites)
+    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, rank.facts, sites, rank.hardware, rank.versions)
     return events
 
 

@@ -48,6 +48,7 @@ class Job:
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
         self.unprofiled_rate = 1.0  # from sampled time to reported time, for the cause of the rule at work
         self._work = work
+        self._whole_rows = np.flatnonzero((whole.host.start >= sample.start) & (whole.host.start < sample.end))
         self._doing: dict[Cause, Intervals] = {}
         self._host_names = distinct(self.host.name).tolist()
         self._work_names = distinct(self.device.name).tolist()
@@ -157,9 +158,8 @@ class Job:
         rows = np.flatnonzero(rows) if rows.dtype == bool else np.asarray(rows, dtype=np.int64)
         forward = take(self.events.forward, rows)
         origin = np.where(forward == NONE, rows, forward)
-        return Spots(
-            self.host.thread[origin], self.host.start[origin], self.host.duration[rows] if weight is None else weight
-        )
+        weight = self.host.duration[rows] if weight is None else weight
+        return Spots(self.host.thread[origin], self.host.start[origin], weight, self._whole_rows[rows])
 
     def at_work(self, work: Mask) -> Spots:
         work = work & (self.device.launch != NONE)

@@ -1,6 +1,7 @@
 """What event names mean. The one place for this knowledge: add new names here."""
 
 import re
+import sys
 
 from torchwhy.trace.kinds import Role, Work
 
@@ -66,6 +67,22 @@ CPU_OPERATOR = re.compile(r"aten::(?:mkldnn_|_slow_conv|thnn_conv|\w+_for_cpu)")
 MODEL_OPERATOR = re.compile(
     r"aten::(?:embedding|linear|conv\w*|matmul|b?mm|addmm|\w+_norm|scaled_dot_product_attention|lstm|gru)$"
 )
+
+# The profiler strips site-packages from paths, so a library shows only by its name.
+_LIBRARIES = """
+    PIL accelerate aiter apex bitsandbytes click datasets deepspeed diffusers einops flash_attn flashinfer functorch
+    hydra IPython ipykernel lightning lightning_fabric lightning_utilities megatron numpy pandas peft pytorch_lightning
+    ray safetensors scipy sentence_transformers sglang sklearn sympy timm tokenizers torch torchaudio torchmetrics
+    torchvision torchwhy tornado tqdm traitlets transformer_engine transformers triton triton_kernels trl typer
+    typing_extensions vllm wandb xformers xfuser zmq
+"""
+_NOT_USERS = {*_LIBRARIES.split(), *sys.stdlib_module_names} - {"test", "profile", "code"}
+_LIBRARY_FOLDERS = ("-packages/", "/lib/python", "torchinductor_", "torch_compile_cache", "/vllm/", "/sglang/")
+
+
+def is_library_file(file: str) -> bool:
+    path = file.replace("\\", "/")
+    return any(part in path for part in _LIBRARY_FOLDERS) or path.partition("/")[0].removesuffix(".py") in _NOT_USERS
 
 
 def framework_role(name: str) -> Role:

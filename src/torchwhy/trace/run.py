@@ -35,13 +35,31 @@ class Compilation(msgspec.Struct, frozen=True):
 
 
 class Facts(msgspec.Struct, frozen=True):
-    """The settings that the rules use; the run folder keeps more. None where the recorder could not tell."""
+    """The settings that are used; the run folder keeps more. None where the recorder could not tell."""
 
     dataloaders: list[Loader] = []
     compile: Compilation | None = None
     anomaly_mode: bool | None = None
     threads: int | None = None
     cores: int | None = None
+    autocast: str | None = None
+    grad_enabled: bool | None = None
+    inference_mode: bool | None = None
+    matmul_tf32: bool | None = None
+    cudnn_tf32: bool | None = None
+    cudnn_benchmark: bool | None = None
+    deterministic_algorithms: bool | None = None
+    cuda_launch_blocking: bool | None = None
+
+
+class Hardware(msgspec.Struct, frozen=True):
+    cpu: str | None = None
+
+
+class Versions(msgspec.Struct, frozen=True):
+    python: str | None = None
+    torch: str | None = None
+    cuda: str | None = None
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -49,3 +67,5 @@ class Run(msgspec.Struct, frozen=True):
     baseline_total_ns: int | None  # those steps from one device fence to the next
     facts: Facts
     sites: list[Site]  # what the names of `Events.lines` stand for
+    hardware: Hardware = Hardware()
+    versions: Versions = Versions()
