@@ -18,7 +18,7 @@ Outcome = Literal["faster", "slower", "same", "unclear"]
 HOST_DRIFT = 0.08
 DEVICE_DRIFT = 0.01
 PRIOR_FREEDOM = 5  # gives the drift heavy tails
-SAME_WITHIN = 0.05
+SAME_WITHIN, SAME_RANGE = 0.05, 0.08  # for the ratio, and for its interval
 NEGLIGIBLE = 0.01
 BLOCKS = 5
 _Z = 1.96
@@ -45,36 +45,47 @@ class Ratio(msgspec.Struct, frozen=True):
             return "slower"
         if self.high < 1 and self.value < 1 - NEGLIGIBLE:
             return "faster"
-        return "same" if self.low >= 1 / (1 + SAME_WITHIN) and self.high <= 1 + SAME_WITHIN else "unclear"
+        close = abs(self.value - 1) <= SAME_WITHIN and self.low >= 1 - SAME_RANGE and self.high <= 1 + SAME_RANGE
+        return "same" if close else "unclear"
 
 
-def time_ratio(a: Sequence[Timing], b: Sequence[Timing]) -> Ratio:
+def time_ratio(a: Sequence[Timing], b: Sequence[Timing], host_drift: float = HOST_DRIFT) -> Ratio:
     """Each side needs a run or more. The usual drift counts as one observation, and further runs outvote it."""
     logs = [[math.log(run.step_ms) for run in side] for side in (a, b)]
     freedom = len(a) + len(b) - 2
     squares = sum(variance(side) * (len(side) - 1) for side in logs if len(side) > 1)
-    spread = 0.0
+    between = within = 0.0
     for side in (a, b):
-        within = fmean(map(_unsteadiness, side))
-        expected = fmean(_drift(run) ** 2 for run in side) + within
-        spread += max((expected + squares) / (1 + freedom), within) / len(side)
-    reach = math.exp(_student(PRIOR_FREEDOM + freedom) * math.sqrt(spread))
+        unsteady = fmean(map(_unsteadiness, side))
+        usual = fmean(_drift(run, host_drift) ** 2 for run in side)
+        # What is seen between runs includes what is seen within them.
+        between += max((usual + unsteady + squares) / (1 + freedom) - unsteady, 0) / len(side)
+        within += unsteady / len(side)
+    block_freedom = (BLOCKS - 1) * (len(a) + len(b))
+    reach = math.exp(
+        math.hypot(_student(PRIOR_FREEDOM + freedom) * math.sqrt(between), _student(block_freedom) * math.sqrt(within))
+    )
     value = fmean(run.step_ms for run in b) / fmean(run.step_ms for run in a)
     return Ratio(value, value / reach, value * reach)
 
 
-def _drift(run: Timing) -> float:
-    return run.device_share * DEVICE_DRIFT + (1 - run.device_share) * HOST_DRIFT
+def jitter(run: Timing) -> float:
+    """How much single steps differ, as a relative standard deviation."""
+    steps = [math.log(ms) for ms in run.steps_ms if ms > 0]
+    return math.sqrt(variance(steps)) if len(steps) > 1 else 0
+
+
+def _drift(run: Timing, host_drift: float) -> float:
+    return run.device_share * DEVICE_DRIFT + (1 - run.device_share) * host_drift
 
 
 def _unsteadiness(run: Timing) -> float:
     """The relative variance of the run's mean, from blocks of steps, since neighbours are alike."""
     steps, count = run.steps_ms, min(BLOCKS, len(run.steps_ms))
-    if count < 2 or not sum(steps):
+    if count < 2 or min(steps) <= 0:
         return 0
     edges = [len(steps) * block // count for block in range(count + 1)]
-    means = [fmean(steps[first:stop]) for first, stop in pairwise(edges)]
-    return variance(means) / count / fmean(means) ** 2
+    return variance(math.log(fmean(steps[first:stop])) for first, stop in pairwise(edges)) / count
 
 
 def _student(freedom: int) -> float:

@@ -1,6 +1,68 @@
+import math
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from torchwhy.cli import options, output
 from torchwhy.errors import TorchwhyError
 
+GATE_FAILED = 1
 
-def diff() -> None:
-    """Say what changed between two recordings."""
-    raise TorchwhyError("This command is not built yet.")
+
+def _side(name: str, text: str) -> Any:
+    return typer.Argument(metavar=name, help=text, readable=False, show_default=False)
+
+
+def _more(flag: str, name: str) -> Any:
+    return typer.Option(flag, metavar="PATH", help=f"A further run of {name}; may be repeated.", readable=False)
+
+
+def diff(
+    a: Annotated[Path, _side("A", "Before: a trace, a run folder, a folder of run folders, or a quoted pattern.")],
+    b: Annotated[Path, _side("B", "After: the same.")],
+    more_a: Annotated[list[Path] | None, _more("-a", "A")] = None,
+    more_b: Annotated[list[Path] | None, _more("-b", "B")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    form: Annotated[
+        Literal["text", "json", "markdown"], typer.Option("--format", help="markdown: for a pull request.")
+    ] = "text",
+    page: Annotated[
+        Path | None, typer.Option("--output", "--html", "-o", metavar="FILE", help="Also write an HTML report.")
+    ] = None,
+    fail_if_slower: Annotated[
+        float | None, typer.Option(metavar="PERCENT", help="Exit with status 1 if B is slower by more than this.")
+    ] = None,
+    rows: Annotated[int, typer.Option("--limit", min=0, metavar="N", help="Rows in each split; 0 for all.")] = 4,
+    steps: options.Steps = None,
+    rank: options.Rank = None,
+    device: options.Device = None,
+) -> None:
+    """Say whether B is faster or slower than A, and what changed."""
+    from torchwhy.api import comparing
+
+    if fail_if_slower is not None and not (math.isfinite(fail_if_slower) and fail_if_slower >= 0):
+        raise TorchwhyError(f"--fail-if-slower takes a percentage, 0 or more, not {fail_if_slower:g}.")
+    if page and os.path.isfile(page) and page.suffix.lower() not in (".html", ".htm"):
+        raise TorchwhyError(f"{page} exists and is no HTML page, so it is not overwritten. Choose another file.")
+    result = comparing.diff([a, *(more_a or [])], [b, *(more_b or [])], steps=steps, rank=rank, device=device)
+    from torchwhy.render.comparison_text import comparison_text
+
+    if page:
+        from torchwhy.api.saving import save_text
+
+        output.tell(f"wrote {save_text(page, result.to_html())}")
+    if json or form == "json":
+        output.show(result.to_json())
+    else:
+        output.show(result.to_markdown() if form == "markdown" else comparison_text(result, output.style(), rows))
+    if fail_if_slower is None:
+        return
+    if result.is_slower_by(fail_if_slower):
+        output.tell(f"B is more than {fail_if_slower:g}% slower than A.")
+        raise typer.Exit(GATE_FAILED)
+    if result.ratio is None:
+        raise TorchwhyError("The gate cannot be judged: the two sides have no times to compare.")
+    if result.verdict == "unclear" and result.ratio > 1 + fail_if_slower / 100:
+        output.tell("The gate passes, since the difference is within the noise.")

@@ -1,0 +1,23 @@
+"""A comparison as one offline page."""
+
+from torchwhy.knowledge.kernels import short_name
+from torchwhy.render import comparison_words as words
+from torchwhy.render.page import render_page
+from torchwhy.results.comparison import Comparison
+from torchwhy.results.kernel_changes import amount
+
+MAX_ROWS = 12
+
+
+def comparison_html(comparison: Comparison) -> str:
+    splits = list(words.splits(comparison, MAX_ROWS))
+    return render_page(
+        "diff.html",
+        c=comparison,
+        words=words,
+        splits=splits,
+        widest_ms=max((abs(change.change_ms) for _, changes in splits for change in changes), default=0) or 1,
+        short_name=short_name,
+        amount=amount,
+        most=MAX_ROWS,
+    )

@@ -1,0 +1,58 @@
+"""A comparison for the terminal: what makes the sides unlike, then the verdict, then where it comes from."""
+
+from torchwhy.render import comparison_words as words
+from torchwhy.render.style import Style, fit
+from torchwhy.results.comparison import Change, Comparison
+
+MAX_ROWS = 4
+MAX_KERNELS = 3
+_COLUMN = 10
+_LOOKS = {"faster": "green", "slower": "red", "Fixed": "green", "New": "red"}
+
+
+def comparison_text(comparison: Comparison, style: Style, rows: int = MAX_ROWS) -> str:
+    def wrapped(texts: list[str], look: str | None = None, first: str = "", rest: str | None = None) -> list[str]:
+        lines = [line for text in texts for line in style.wrap(text, first, rest)]
+        return [style.paint(line, look) for line in lines] if look else lines
+
+    width = min(style.width, 110)
+    headline = wrapped([comparison.summary], _LOOKS.get(comparison.verdict))
+    sides = [
+        line
+        for name, side in (("A", comparison.a), ("B", comparison.b))
+        for line in style.wrap(f"{words.side_sentence(side)}: {side.name}", f"  {name}  ")
+    ]
+    blame = comparison.blame
+    findings = [
+        line
+        for state, finding, about in words.finding_lines(comparison)
+        for line in wrapped([f"{finding.title} ({about})"], _LOOKS[state], f"{state}:".ljust(7))
+    ]
+    sections = [
+        wrapped([note.message for note in comparison.differences], "yellow", "! "),
+        [style.paint(line, "bold") for line in headline] + sides,
+        [words.blame_sentence(comparison), style.paint(f"  {fit(blame.name, width - 2)}".rstrip(), "cyan")]
+        if blame
+        else [],
+        wrapped(comparison.remarks),
+        *_splits(comparison, style, rows),
+        findings + wrapped([words.remaining_sentence(comparison)]),
+        wrapped([words.memory_sentence(comparison), *words.kernel_sentences(comparison, MAX_KERNELS)], rest="  "),
+        wrapped([note.message for note in comparison.health], "dim", "Note: "),
+    ]
+    return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections if section)
+
+
+def _splits(comparison: Comparison, style: Style, most: int) -> list[list[str]]:
+    splits = list(words.splits(comparison, most))
+    longest = max((len(change.name) for _, changes in splits for change in changes), default=0)
+    width = max(min(longest, min(style.width, 110) - 3 * _COLUMN - 2), 12)
+
+    def row(change: Change) -> str:
+        ours, theirs, difference = (cell.rjust(_COLUMN) for cell in words.figures(change))
+        return f"  {fit(change.name, width)}{ours}{theirs}{difference}"
+
+    heads = "".join(title.rjust(_COLUMN) for title in ("A", "B", "Change"))
+    return [
+        [style.paint(f"By {title}".ljust(width + 2) + heads, "bold"), *map(row, changes)] for title, changes in splits
+    ]
