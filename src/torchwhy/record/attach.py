@@ -11,8 +11,9 @@ import contextlib
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
@@ -20,6 +21,9 @@ from .patches import Patches
 from .plan import Plan
 from .session import Session
 from .window import drop_inherited_profiler
+
+if TYPE_CHECKING:
+    from .trial.trial import Trial
 
 _OWNER = "TORCHWHY_OWNER"
 _LAUNCHERS = re.compile(
@@ -61,6 +65,7 @@ class _Process:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
         self._session: Session | None = None
+        self._trial: Trial | None = None
         self._pid = 0
 
     def attach(self) -> None:
@@ -77,8 +82,8 @@ class _Process:
             update_default_group(group)
             if group is not None:
                 self._record()
-                assert self._session is not None
-                self._session.part.joined_group(group.rank(), group.size())
+                if self._session is not None:
+                    self._session.part.joined_group(group.rank(), group.size())
 
         Patches().replace(c10d, "_update_default_pg", joined)
 
@@ -90,17 +95,32 @@ class _Process:
             self._session.hooks.undo()
             drop_inherited_profiler()
         self._pid = os.getpid()
-        plan = Plan(**self._settings["plan"])
-        session = self._session = Session(Path(self._settings["folder"]), plan, self._settings["started_ns"])
-        exit_now = os._exit
+        if "trial" in self._settings:
+            self._start_trial()
+        if self._settings["plan"] is not None:
+            plan = Plan(**self._settings["plan"])
+            self._session = Session(Path(self._settings["folder"]), plan, self._settings["started_ns"])
+            _at_any_exit(self._session.finish)
+            self._session.start(in_block=False)
 
-        def finish_and_exit(status: int) -> NoReturn:
-            try:
-                session.finish()
-            finally:
-                exit_now(status)
+    def _start_trial(self) -> None:
+        from .trial.trial import Trial
 
-        # A process that exits with the profiler running crashes. multiprocessing leaves by os._exit.
-        atexit.register(session.finish)
-        Patches().replace(os, "_exit", finish_and_exit)
-        session.start(in_block=False)
+        if self._trial is None:
+            self._trial = Trial(self._settings["trial"])
+            _at_any_exit(self._trial.finish)
+        self._trial.claim()
+
+
+def _at_any_exit(finish: Callable[[], None]) -> None:
+    exit_now = os._exit
+
+    def finish_and_exit(status: int) -> NoReturn:
+        try:
+            finish()
+        finally:
+            exit_now(status)
+
+    # A process that exits with the profiler running crashes. multiprocessing leaves by os._exit.
+    atexit.register(finish)
+    Patches().replace(os, "_exit", finish_and_exit)

@@ -35,9 +35,8 @@ def launch(
     room even for that, `on_progress` says so instead. Raises OSError if the command cannot be started.
     """
     with tempfile.TemporaryDirectory(prefix="torchwhy-") as site:
-        shutil.copyfile(Path(__file__).with_name("startup.py"), Path(site, "sitecustomize.py"))
         # Descriptors that the user's shell opened are the job's too; Python's own are not inheritable.
-        job = subprocess.Popen(command, env=_environment(site, folder, plan), close_fds=False)
+        job = subprocess.Popen(command, env=inject(site, folder, plan), close_fds=False)
         with relaying_signals(job):
             try:
                 _watch(job, folder.absolute(), on_progress)
@@ -57,12 +56,15 @@ def launch(
     return 0 if stopped else status
 
 
-def _environment(site: str, folder: Path, plan: Plan) -> dict[str, str]:
+def inject(site: str, folder: Path, plan: Plan | None, **more: object) -> dict[str, str]:
+    """Fill the folder `site`, and return the environment in which a Python finds the recorder there."""
+    shutil.copyfile(Path(__file__).with_name("startup.py"), Path(site, "sitecustomize.py"))
     settings = {
+        **more,
         "package": str(Path(__file__).parent),
         "site": site,
         "folder": str(folder.absolute()),
-        "plan": dataclasses.asdict(plan),
+        "plan": dataclasses.asdict(plan) if plan else None,
         "started_ns": time.time_ns(),
     }
     environment = dict(os.environ, TORCHWHY_RECORD=json.dumps(settings))

@@ -32,6 +32,14 @@ def end_job(job: subprocess.Popen[bytes], marker: str, launchers: set[int]) -> N
     job.wait()
 
 
+def kill_descendants(marker: str) -> None:
+    """Kill all that this process has started, at once: a trial has nothing to save."""
+    deadline = time.monotonic() + _GRACE_SECONDS
+    while (family := _family(os.getpid(), marker) - {os.getpid()}) and time.monotonic() < deadline:
+        _send(family, "SIGKILL")
+        time.sleep(0.01)
+
+
 def _send(pids: set[int], name: str) -> None:
     if hasattr(signal, name):
         for pid in pids:
@@ -60,6 +68,6 @@ def _parents() -> dict[int, int]:
                 state, parent = (path / "stat").read_bytes().rpartition(b")")[2].decode().split()[:2]
                 rows.append([path.name, parent, state])
     elif os.name == "posix":
-        listing = subprocess.run(["ps", "-A", "-o", "pid=,ppid=,stat="], capture_output=True, text=True)
-        rows = [line.split() for line in listing.stdout.splitlines()]
+        with subprocess.Popen(["ps", "-A", "-o", "pid=,ppid=,stat="], stdout=subprocess.PIPE, text=True) as ps:
+            rows = [row for row in map(str.split, ps.communicate()[0].splitlines()) if row[0] != str(ps.pid)]
     return {int(pid): int(parent) for pid, parent, state in rows if not state.startswith("Z")}

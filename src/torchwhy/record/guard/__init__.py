@@ -1,0 +1,1 @@
+"""Keeps a job that is being tuned away from the user's files. Installed before the job starts, without torch."""
