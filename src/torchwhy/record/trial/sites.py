@@ -41,6 +41,7 @@ class Sites:
             "file": os.path.abspath(frame.f_code.co_filename),
             "line": frame.f_lineno,
             "class_name": type(thing).__name__ if thing is not None else "",
+            "is_torchs": getattr(getattr(thing, "forward", None), "__module__", "").startswith("torch.nn."),
             "variable": next((name for name, value in names.items() if value is thing and name != "self"), None),
         }
         known = self.by_subject.setdefault(subject, [])

@@ -1,0 +1,64 @@
+"""Whether two runs computed the same thing, rounding aside."""
+
+import math
+from collections.abc import Iterator
+
+import msgspec
+
+from torchwhy.tune.report import Sampled, Values
+
+COMPARED_STEPS = 10
+# Training amplifies rounding, so the tolerance doubles with each step, up to a limit.
+FIRST_TOLERANCE = 1e-4
+LAST_TOLERANCE = 1e-2
+ROUNDINGS = 4  # allowed in a half-precision output
+JUMP = 100
+
+
+class Drift(msgspec.Struct, frozen=True):
+    """`size` is the largest relative difference of a loss or an output."""
+
+    size: float
+    matters: bool
+    is_random: bool  # other batches or other random numbers, and not other arithmetic
+
+
+def drift(a: Sampled, b: Sampled) -> Drift | None:
+    """None if there is nothing to compare."""
+    loss_scale = max((abs(value) for step in a.steps[:COMPARED_STEPS] for value in _losses(step) if value), default=0)
+    parted = min((step for step, state in a.random.items() if b.random.get(step, state) != state), default=None)
+    sizes: list[float] = []
+    matters = other_batches = False
+    for number, (first, second) in enumerate(zip(a.steps, b.steps, strict=False)):
+        differences = list(_differences(first, second, loss_scale))
+        of_results = [size for kind, size in differences if kind != "input"]
+        if number < COMPARED_STEPS:
+            tolerance = max(min(FIRST_TOLERANCE * 2**number, LAST_TOLERANCE), ROUNDINGS * a.epsilon)
+            if not matters:  # Later inputs may be made from earlier outputs.
+                other_batches = any(kind == "input" and size > tolerance for kind, size in differences)
+            matters = matters or any(size > tolerance for _, size in differences)
+        elif matters or parted is None:
+            break
+        elif max(of_results, default=0) > max(FIRST_TOLERANCE, JUMP * max(sizes, default=0)):
+            matters = True  # As when the second epoch is shuffled differently.
+        sizes += of_results
+    if not sizes and not matters:
+        return None
+    return Drift(max(sizes, default=0), matters, other_batches or parted is not None)
+
+
+def _losses(step: dict[str, list[Values]]) -> Values:
+    return [value for values in step.get("loss", []) for value in values]
+
+
+def _differences(
+    a: dict[str, list[Values]], b: dict[str, list[Values]], loss_scale: float
+) -> Iterator[tuple[str, float]]:
+    for kind in a.keys() & b.keys():
+        for first, second in zip(a[kind], b[kind], strict=False):
+            if [value is None for value in first] != [value is None for value in second]:
+                yield kind, 1.0
+            elif pairs := [(x, y) for x, y in zip(first, second, strict=True) if x is not None and y is not None]:
+                xs, ys = zip(*pairs, strict=True)
+                scale = max(math.hypot(*xs), math.hypot(*ys), loss_scale if kind == "loss" else 0)
+                yield kind, math.dist(xs, ys) / scale if scale else 0.0
