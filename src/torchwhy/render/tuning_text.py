@@ -44,7 +44,9 @@ def _edits(edits: list[Edit], style: Style) -> list[str]:
     lines = []
     for edit in edits:
         lines.append(_INDENT + style.paint(printable(f"{edit.file}:{edit.line}"), "cyan"))
-        lines += [_INDENT + style.paint(f"{sign} {printable(text)}", _SIGNS[sign]) for sign, text in words.edit_lines(edit)]
+        lines += [
+            _INDENT + style.paint(f"{sign} {printable(text)}", _SIGNS[sign]) for sign, text in words.edit_lines(edit)
+        ]
     return lines
 
 
@@ -73,7 +75,9 @@ def _fit(result: Fit, headline: str, style: Style) -> list[str]:
 
 def _rejected(tuning: Tuning, style: Style) -> list[str]:
     width = max((len(each.title) for each in tuning.rejected), default=0)
-    lines = [line for each in tuning.rejected for line in style.wrap(words.rejection(each), f"  {each.title:<{width}}  ")]
+    lines = [
+        line for each in tuning.rejected for line in style.wrap(words.rejection(each), f"  {each.title:<{width}}  ")
+    ]
     return lines and ["Tried and not kept:", *lines]
 
 
@@ -81,5 +85,7 @@ def _findings(tuning: Tuning, style: Style) -> list[str]:
     lines = []
     for finding in tuning.findings_left[:MAX_FINDINGS]:
         place = place_phrase(finding.where, None, with_source=False)
-        lines += style.wrap(f"{finding.title}{f' ({place})' if place else ''}: torchwhy what {finding.rule}", "  ", "    ")
+        lines += style.wrap(
+            f"{finding.title}{f' ({place})' if place else ''}: torchwhy what {finding.rule}", "  ", "    "
+        )
     return lines and ["Still in the profile, and needing your own hand:", *lines]

@@ -93,7 +93,10 @@ def _for_autograd(profile: Explanation, job: Job) -> Iterator[Candidate]:
     if job.grad_enabled and not job.trains:
         yield Candidate("inference-mode", True, "Inference mode", ("grad-in-inference",), True)
     looping = [optimizer for optimizer in job.optimizers if not optimizer.fused]
-    rules, is_costly = ("per-parameter-optimizer",), profile.phases_ms.get("optimizer", 0) > LEAST_SHARE * profile.step_ms
+    rules, is_costly = (
+        ("per-parameter-optimizer",),
+        profile.phases_ms.get("optimizer", 0) > LEAST_SHARE * profile.step_ms,
+    )
     if can_fuse := any(optimizer.name in _FUSABLE for optimizer in looping):
         yield Candidate("optimizer", "fused", "Fused optimizer", rules, is_costly)
     # On a GPU it is the default.

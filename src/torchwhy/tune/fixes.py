@@ -140,9 +140,10 @@ class Fixes:
     def _duel(self, candidate: Candidate, rival: Variant) -> Ratio | None:
         """Runs the two in turn until it is clear which is faster, or not worth knowing."""
         bench, best = self._bench, self.best
-        recent = best.reports[-1:]
+
         # Every trial has a run of the best so far next to it, since a machine's speed wanders.
         is_next_to_best = bench.trials[-1] is best.trials[-1]
+        recent = best.reports[-1:] if is_next_to_best else []
         least_runs = 2 if candidate.finding(self.profile) else 1
         ratio = None
         while len(rival.reports) < MAX_RUNS:
@@ -150,7 +151,7 @@ class Fixes:
                 return ratio
             if not is_next_to_best and bench.left_s > best.run_seconds and (report := bench.run(best, "baseline")):
                 recent.append(report)
-            ratio = bench.ratio(recent, rival.reports)
+            ratio = bench.ratio(recent or best.reports, rival.reports)
             is_promising = ratio.value * LEAST_SPEEDUP <= 1
             if ratio.outcome == "slower" or (not is_promising and len(rival.reports) >= least_runs):
                 break

@@ -46,7 +46,9 @@ class Metric(msgspec.Struct, frozen=True):
     def read(self, output: str) -> float | None:
         """The last number printed after the name."""
         name = rf"(?<![\w/.-]){re.escape(self.name)}(?![\w/])"
-        found = re.findall(rf"""{name}["']?[ \t]*(?:[:=]|is)?[ \t]*["']?(?:tensor\()?({_NUMBER}|-?nan|-?inf)""", output, re.I)
+        found = re.findall(
+            rf"""{name}["']?[ \t]*(?:[:=]|is)?[ \t]*["']?(?:tensor\()?({_NUMBER}|-?nan|-?inf)""", output, re.I
+        )
         return float(found[-1]) if found and math.isfinite(float(found[-1])) else None
 
     def excludes(self, value: float | None, baseline: float | None) -> str | None:

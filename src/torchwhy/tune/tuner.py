@@ -54,7 +54,9 @@ def tune(command: list[str], goals: Goals, folder: Path, tell: Callable[[str], N
 @contextlib.contextmanager
 def _signals_interrupt() -> Iterator[None]:
     """The first signal ends the search. Later ones must not break into the cleaning up."""
-    numbers = [each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN]
+    numbers = [
+        each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN
+    ]
 
     def interrupt(*_: object) -> None:
         for number in numbers:
@@ -184,7 +186,9 @@ class _Tuner:
         if interrupted:
             yield "The search was interrupted, and this is what its finished runs show."
         if fixes and fixes.is_proved and not fixes.confirmation.after:
-            yield "No fresh runs confirmed the speed-up, so it may be flattered." + " Raise --budget." * (not interrupted)
+            yield "No fresh runs confirmed the speed-up, so it may be flattered." + " Raise --budget." * (
+                not interrupted
+            )
         if fixes and fixes.why_incomparable:
             yield f"Results could not be compared: {fixes.why_incomparable}."
         first = bench.original.reports[0]

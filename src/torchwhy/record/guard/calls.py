@@ -9,6 +9,7 @@ import posix
 import stat
 import sys
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 from .view import Place, View
@@ -18,7 +19,7 @@ _READERS = ("stat", "access", "statvfs", "listxattr", "getxattr")
 _SETTERS = ("chmod", "chown", "utime", "chflags", "setxattr", "removexattr", "truncate")
 _MAKERS = ("mkdir", "mkfifo", "mknod")
 # The import system reads the real files, and the view itself needs the originals.
-_LEFT_ALONE = ("posix", "_io", "_frozen_importlib", "_frozen_importlib_external")
+_LEFT_ALONE = ("posix", "_io")
 _open, _FileIO = io.open, io.FileIO
 
 
@@ -71,8 +72,8 @@ class Calls:
         swaps[id(_open)] = StandIn("io", _open, self._open)
         # Modules that are loaded already may hold the originals under any name.
         for name, module in list(sys.modules.items()):
-            if name != __name__ and name not in _LEFT_ALONE:
-                namespace = getattr(module, "__dict__", {})
+            if type(module) is ModuleType and name not in (__name__, *_LEFT_ALONE):
+                namespace = vars(module)
                 namespace.update({key: swaps[id(value)] for key, value in namespace.items() if id(value) in swaps})
         for functions in (os.supports_follow_symlinks, os.supports_effective_ids):
             functions.update([swaps[id(function)] for function in functions if id(function) in swaps])
