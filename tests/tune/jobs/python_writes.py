@@ -1,4 +1,5 @@
 """Changes the files in its folder in every usual way, and prints what it reads back."""
+# ruff: noqa: SIM115
 
 import glob
 import gzip
