@@ -5,7 +5,7 @@ from pathlib import Path
 from torchwhy.render.entry_text import entries_markdown
 from torchwhy.render.formats import explanation_schema, to_json
 from torchwhy.results.lookup import rule_entry
-from torchwhy.rules.catalogue import RULES
+from torchwhy.rules.catalogue import ALL_RULES
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -17,7 +17,7 @@ CATALOGUE = """# Catalogue of findings
 
 
 def pages():
-    rules = [rule_entry(RULES[name]) for name in sorted(RULES)]
+    rules = [rule_entry(ALL_RULES[name]) for name in sorted(ALL_RULES)]
     return {
         "explain.schema.json": to_json(explanation_schema()) + "\n",
         "catalogue.md": CATALOGUE + entries_markdown(rules),

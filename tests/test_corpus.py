@@ -14,7 +14,8 @@ from torchwhy import TorchwhyError
 
 INDEX = Path(os.environ.get("TORCHWHY_CORPUS", "unset")) / "index.tsv"
 ENTRIES = list(csv.DictReader(INDEX.read_text().splitlines(), delimiter="\t")) if INDEX.exists() else []
-NOT_TRACES = ("not-a-trace/", "memory-snapshots/", "odd/empty")
+ENTRIES = [entry for entry in ENTRIES if not entry["path"].startswith("memory-snapshots/")]
+NOT_TRACES = ("not-a-trace/", "odd/empty")
 UNITS_US = {"us": 1, "ms": 1e3, "s": 1e6}
 
 

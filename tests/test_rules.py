@@ -250,6 +250,29 @@ def exposed_communication(job, fault):
     job.idle_from = start + 5000
 
 
+def token(job, length=1, us=500):
+    job.run("aten::embedding", 5, "gather", **{"Input Dims": [[1000, 64], [1, length]]})
+    job.run("aten::linear", us, **{"Input Dims": [[1, length, 8192], [65536, 8192]], "Input type": ["c10::Half"] * 2})
+    job.run("aten::argmax", 5, "reduce", **{"Input Dims": [[1, 1000]]})
+
+
+@case(steps=6)
+def no_kv_cache(job, fault):
+    token(job, 500 + job.number if fault or not job.number else 1, 4000)
+
+
+@case(steps=6)
+def kv_cache_copy(job, fault):
+    halves = [[1, 8, 1, 64]] * 2  # as rotary embeddings join them
+    job.run("aten::cat", 300, "cat", **{"Input Dims": [[[1, 8, 900, 64], [1, 8, 1, 64]] if fault else halves, []]})
+    token(job)
+
+
+@case(steps=6)
+def decode_bandwidth(job, fault):
+    token(job, us=400 if fault else 4000)  # an H100 reads its GiB of weights in 320 us
+
+
 def findings(tmp_path, name, fault):
     body, on, steps = CASES[name]
     job = Loop(**({} if on == "gpu" else {"gpu": None})).repeat(lambda job: body(job, fault), steps)

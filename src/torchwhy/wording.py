@@ -11,6 +11,10 @@ def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text)
 
 
+def last_folders(file: str) -> str:
+    return file if len(file) < 40 else "…/" + "/".join(file.replace("\\", "/").split("/")[-2:])
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
@@ -25,6 +29,18 @@ def scaled(value: float, unit: str) -> str:
     """Three significant digits with a decimal prefix, as rates are given."""
     power = max(0, min(5, int(math.log10(max(value * 1.0005, 1)) // 3)))
     return f"{value / 1000**power:.3g} {' kMGTP'[power].strip()}{unit}"
+
+
+def size(count: float) -> str:
+    """Bytes, in MiB or GiB. Three significant digits, but whole MiB up to a GiB."""
+    value, unit = (count / 2**30, "GiB") if abs(count) >= 1023.5 * 2**20 else (count / 2**20, "MiB")
+    if 0 < value < 0.005:
+        return "<0.01 MiB"
+    return f"{value:,.{0 if abs(value) >= 99.95 or value == 0 else 1 if abs(value) >= 9.995 else 2}f} {unit}"
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"
 
 
 def percent(share: float) -> str:

@@ -5,7 +5,7 @@ import numpy as np
 
 from torchwhy.analysis import evidence, ledger, phases
 from torchwhy.analysis.causes import Cause
-from torchwhy.analysis.scope import Scope, choose_device, choose_steps
+from torchwhy.analysis.scope import Scope, choose_device, choose_steps, require_timings
 from torchwhy.analysis.steps import Status, StepBounds, classify, follow_device
 from torchwhy.trace.arrays import Ints, Mask
 from torchwhy.trace.events import Events
@@ -25,6 +25,7 @@ class Account(msgspec.Struct, frozen=True):
 
 
 def account_for(events: Events, scope: Scope) -> Account:
+    require_timings(events)
     device = choose_device(events, scope.device)
     rows = np.flatnonzero(events.device.device == device) if device is not None else np.empty(0, np.int64)
     bounds = follow_device(events, rows)

@@ -12,7 +12,7 @@ from torchwhy.trace.shapes import decode_list
 
 Shape = list[int]
 
-_BYTES = {"double": 8, "long int": 8, "long": 8, "float": 4, "int": 4, "c10::BFloat16": 2, "c10::Half": 2}
+ITEM_BYTES = {"double": 8, "long int": 8, "long": 8, "float": 4, "int": 4, "c10::BFloat16": 2, "c10::Half": 2}
 _NORM_FLOPS_PER_ELEMENT = 8  # mean, variance, normalising, scale and shift; about twice that backward
 
 ELEMENTWISE = re.compile(
@@ -136,5 +136,5 @@ def cost_of(name: str, dims: bytes, dtypes: bytes, values: bytes) -> Cost | None
                 flops, elements = formula(_Call(name, shapes, decode_list(values)))
             except (IndexError, TypeError, ValueError, ZeroDivisionError):
                 return None
-            return Cost(flops, elements * _BYTES.get(dtype, 1), dtype, is_matrix) if 0 <= flops < 2**62 else None
+            return Cost(flops, elements * ITEM_BYTES.get(dtype, 1), dtype, is_matrix) if 0 <= flops < 2**62 else None
     return None

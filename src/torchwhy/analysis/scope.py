@@ -19,6 +19,12 @@ _RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(-)\s*(\d{1,18})?\s*)?")
 class Scope(msgspec.Struct, frozen=True):
     steps: StepChoice | None = None
     device: int | None = None
+    phase: str | None = None  # of generation, for tables
+
+
+def require_timings(events: Events) -> None:
+    if not events.has_timings:
+        raise TorchwhyError(f"{events.files[0]} holds memory, and no timings. `torchwhy explain` shows what it has.")
 
 
 def choose_device(events: Events, wanted: int | None) -> int | None:

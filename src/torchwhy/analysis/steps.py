@@ -25,6 +25,7 @@ class Status(IntEnum):
     EMPTY = 3
     LOST = 4  # too much of its device work is missing from the trace
     SKIPPED = 5  # not among the steps asked for
+    PREFILL = 6  # where the other steps are a token each
 
     @property
     def key(self) -> str:
@@ -96,6 +97,12 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
     status[lost & (status == Status.STEADY)] = Status.LOST
     if len(host):
         status[(anything == 0) & (working.any() or not len(events.device))] = Status.EMPTY
+    if passes := events.passes:
+        # Counted by their middles, since a step and a pass need not begin at the same operator.
+        middles = (passes.start + passes.end) // 2
+        prefill = count_by_step(steps, middles[passes.prefill]) > 0
+        if count_by_step(steps, middles).max() == 1 and (status[~prefill] == Status.STEADY).any():
+            status[prefill] = Status.PREFILL
     whole = np.flatnonzero(status == Status.STEADY)
     status[whole[_cold(own_ns[whole], startup_ns[whole], _slowest_unprofiled(events))]] = Status.COLD
     if (status == Status.LOST).any() and (startup_ns > COLD_STARTUP_SHARE * own_ns)[whole].all():

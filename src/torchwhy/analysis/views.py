@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from torchwhy.analysis.scope import Scope, choose_device, choose_steps
+from torchwhy.analysis.scope import Scope, choose_device, choose_steps, require_timings
 from torchwhy.analysis.steps import step_of
 from torchwhy.errors import TorchwhyError
 from torchwhy.trace import nesting
@@ -14,9 +14,11 @@ from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role
+from torchwhy.trace.passes import Passes
 from torchwhy.trace.shapes import describe_inputs
 
 NO_LAUNCH = "(launch not recorded)"
+PHASES = ["decode", "prefill"]
 
 
 class Calls(msgspec.Struct):
@@ -37,6 +39,7 @@ class Selection:
     """The host time and the device work that the options leave in."""
 
     def __init__(self, events: Events, scope: Scope) -> None:
+        require_timings(events)
         self.events = events
         device = events.device
         self.work: Mask = np.ones(len(device), dtype=bool)
@@ -47,6 +50,13 @@ class Selection:
             steps, chosen = events.steps, choose_steps(events, scope.steps)
             self.work &= flag(chosen, step_of(steps, events.launch_time))
             self.time = Intervals.union(steps.start[chosen], steps.end[chosen])
+        if scope.phase is not None:
+            passes = _passes(events)
+            if not (rows := np.array(PHASES)[passes.prefill.astype(int)] == scope.phase).any():
+                raise TorchwhyError(f"The trace has no {scope.phase!r} pass. The phases are prefill and decode.")
+            during = Intervals.union(passes.start[rows], passes.end[rows])
+            self.work &= during.covers(events.launch_time)
+            self.time = self.time.both(during)
 
     def device_time(self, owner: Ints, size: int) -> Ints:
         return sum_by(owner[self.work], self.events.device.duration[self.work], size)
@@ -158,6 +168,21 @@ def lines(selection: Selection) -> Calls:
     return _by_source(selection, spans, "(no line on record)")
 
 
+def phases(selection: Selection) -> Calls:
+    events = selection.events
+    passes = _passes(events)
+    thread = np.full(len(passes.start), events.main_thread)
+    spans = Spans(PHASES, passes.prefill.astype(np.int64), thread, passes.start, passes.end)
+    owner = Intervals(passes.start, passes.end).index_at(events.launch_time)
+    return selection.calls(spans, owner, "(outside generation)")
+
+
+def _passes(events: Events) -> Passes:
+    if events.passes is None:
+        raise TorchwhyError("This trace shows no generation. Record it with record_shapes=True, or `torchwhy run`.")
+    return events.passes
+
+
 VIEWS: dict[str, Callable[[Selection], Calls]] = {
     "operator": operators,
     "kernel": kernels,
@@ -166,6 +191,7 @@ VIEWS: dict[str, Callable[[Selection], Calls]] = {
     "module": modules,
     "function": functions,
     "line": lines,
+    "phase": phases,
 }
 
 

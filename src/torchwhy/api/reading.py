@@ -68,21 +68,22 @@ def examine(
 def table(
     source: Source,
     *,
-    by: str = "operator",
+    by: str | None = None,
     sort: str | None = None,
     contains: str | None = None,
     tree: bool = False,
+    phase: str | None = None,
     steps: Steps = None,
     rank: int | None = None,
     device: int | None = None,
 ) -> "Table":
-    """Sum the time by operator, kernel, shape, annotation, module, function or line."""
+    """Sum the time by operator, kernel, shape, annotation, module, function, line or phase; or list the memory."""
     events = _events(source, rank)
     from torchwhy.analysis.scope import Scope
     from torchwhy.api.shown import Table
     from torchwhy.results.table import tabulate
 
-    return Table.of(tabulate(events, Scope(steps, device), by, sort, contains, tree))
+    return Table.of(tabulate(events, Scope(steps, device, phase), by, sort, contains, tree))
 
 
 def efficiency(

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from torchwhy.api.shown import Efficiency, Explanation, Table
 
 PIPED_WIDTH = 120
-_PLAIN = str.maketrans({"█": "#", "µ": "u", "…": "~", **dict.fromkeys("▏▎▍▌▋▊▉", " ")})
+_PLAIN = str.maketrans(
+    {"█": "#", "µ": "u", "…": "~", **dict.fromkeys("▏▎▍▌▋▊▉", " "), **dict(zip("▁▂▃▄▅▆▇", "_.-:=+*", strict=True))}
+)
 
 
 def style() -> Style:

@@ -2,6 +2,7 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -51,7 +52,15 @@ def run(
         plan = Plan(skip=skip, wait=wait, warmup=warmup, active=active, repeat=repeat, after=after, stop=stop)
     except ValueError as error:
         raise TorchwhyError(str(error)) from error
-    status = record_job(_command(job, module), folder, plan, output.tell, _show, price=price, watts=watts)
+    without_failure: list[Path] = []
+
+    def show(result: "Explanation", kept_in: Path) -> None:
+        _show(result, kept_in)
+        without_failure.extend([] if result.out_of_memory else [kept_in])
+
+    status = record_job(job_command(job, module), folder, plan, output.tell, show, price=price, watts=watts)
+    if status and without_failure:
+        _show_late_failure(without_failure[0])
     if status < 0:
         # Die as the job did, so that a shell or a scheduler sees the same thing.
         if -status != signal.SIGKILL:
@@ -60,7 +69,7 @@ def run(
     raise typer.Exit(status)
 
 
-def _command(job: list[str], is_module: bool) -> list[str]:
+def job_command(job: list[str], is_module: bool) -> list[str]:
     # Installed on its own, as with pipx, torchwhy has no torch: the job's Python is then the one on PATH.
     python = (
         sys.executable if find_spec("torch") else shutil.which("python") or shutil.which("python3") or sys.executable
@@ -74,6 +83,17 @@ def _command(job: list[str], is_module: bool) -> list[str]:
     return [python, *job]
 
 
+def _show_late_failure(folder: Path) -> None:
+    """A leak fills the memory long after the job was explained."""
+    from torchwhy.api.reading import explain
+    from torchwhy.read.run_folder import FAILURE_FILES
+    from torchwhy.render.memory_text import failure_text
+
+    if any(folder.glob(FAILURE_FILES)):
+        with suppress(TorchwhyError):  # The job's own status must still be passed on.
+            output.show("\n".join(["", *failure_text(explain(folder).out_of_memory, output.style())]))
+
+
 def _show(result: "Explanation", folder: Path) -> None:
     import shlex
 
@@ -82,3 +102,6 @@ def _show(result: "Explanation", folder: Path) -> None:
     output.show("")
     output.show_explanation(result)
     output.show(f"\nLook closer: torchwhy table {printable(shlex.quote(str(folder)))} --by line")
+
+
+_command = job_command

@@ -209,7 +209,7 @@ class BatchBuilder:
 
     def _pack_times(self, times: list[Any]) -> tuple[str, bytes]:
         if self._exact and times:
-            return "ns", _pack_ints(_exact_ns(times))
+            return "ns", _pack_ints(exact_ns(times))
         with suppress(struct.error):
             return "us", struct.pack(f"{len(times)}q", *times)
         with suppress(TypeError):  # from a quoted or missing time
@@ -223,7 +223,7 @@ def _message(args: Args) -> bytes:
     return b"[%b]" % b",".join(fields)
 
 
-def _exact_ns(stamps: list[msgspec.Raw]) -> list[int]:
+def exact_ns(stamps: list[msgspec.Raw]) -> list[int]:
     text = b",".join(stamps).replace(b'"', b"")
     width = (len(text) + 1) // len(stamps)
     # As Kineto writes them, all have as many digits and three decimals: without the point, they are nanoseconds.

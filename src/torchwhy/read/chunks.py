@@ -112,6 +112,12 @@ class EventArray:
 
 @contextmanager
 def open_events(path: Path) -> Iterator[EventArray]:
+    with open_stream(path) as stream:
+        yield EventArray(path, stream)
+
+
+@contextmanager
+def open_stream(path: Path) -> Iterator[BufferedIOBase]:
     try:
         # By descriptor, so that the content decides the compression and the extension does not.
         with (
@@ -119,7 +125,7 @@ def open_events(path: Path) -> Iterator[EventArray]:
             open(named.fileno(), "rb", closefd=False) as file,
             xopen(file, "rb", threads=0) as stream,
         ):
-            yield EventArray(path, cast(BufferedIOBase, stream))
+            yield cast(BufferedIOBase, stream)
     except OSError as error:
         raise TorchwhyError(f"Cannot read {path}: {error.strerror or error}.") from error
 

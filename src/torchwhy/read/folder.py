@@ -35,7 +35,9 @@ class Choice(msgspec.Struct):
 def choose_traces(folder: Path, rank: int | None) -> Choice:
     found: dict[Path, int | None] = {}
     refused: list[Path] = []
-    for path in _candidates(folder):
+    candidates = list(_candidates(folder))
+    # What `export` wrote is a copy of a trace beside it, and newer.
+    for path in [path for path in candidates if ".perfetto.json" not in path.name] or candidates:
         try:
             with open_events(path) as array:
                 stated = parse_header(array.head).rank

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.decode import DecodedFile, decode_file
+from torchwhy.read.lookalikes import IsPickle
 from torchwhy.trace.kinds import Note
 from torchwhy.wording import counted
 
@@ -27,7 +28,14 @@ def load_events(path: Path, rank: int | None = None, meanwhile: Callable[[], obj
         return _load_folder(path, rank, meanwhile)
     if not os.path.exists(path):
         raise TorchwhyError(f"{path} does not exist. Pass a trace file, or a folder that holds one.")
-    return _assemble([_decode(path, meanwhile)], rank)
+    try:
+        return _assemble([_decode(path, meanwhile)], rank)
+    except IsPickle:
+        if not os.path.isfile(path):
+            raise TorchwhyError(f"{path} is a pickle, which cannot be read from a pipe: pass the file.") from None
+    from torchwhy.read.memory_only import load_snapshot
+
+    return load_snapshot(path)
 
 
 def _load_run(manifest: Path, rank: int | None) -> "Events | None":

@@ -12,8 +12,6 @@ _KNOWN = {
     rb"(?:\xef\xbb\xbf)?\s*$": "is empty",
     _JSON_OBJECT + rb'(?=.*"nodes"\s*:\s*\[)': "is a PyTorch Execution Trace (a graph with no timeline)",
     rb"\s*\[\s*\[": "looks like a memory timeline from export_memory_timeline()",
-    rb"\x80[\x02-\x05].*(?:segments|device_traces)": "is a CUDA memory snapshot, which holds no timings",
-    rb"\x80[\x02-\x05]": "is a Python pickle",
     rb"PK\x03\x04.*data\.pkl": "is a checkpoint from torch.save()",
     rb"PK\x03\x04|.{257}ustar": "is an archive: unpack it first",
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text: save it as UTF-8",
@@ -28,6 +26,10 @@ _KNOWN = {
 _SNIFF_BYTES = 1 << 16
 
 
+class IsPickle(TorchwhyError):
+    """It is no trace, but may be a memory snapshot."""
+
+
 def may_be_trace(start: bytes) -> bool:
     """Whether it is worth reading on for the event list."""
     return bool(re.match(_JSON_OBJECT, start)) and b'"nodes"' not in start[:_SNIFF_BYTES]
@@ -35,5 +37,7 @@ def may_be_trace(start: bytes) -> bool:
 
 def refusal(path: Path, start: bytes) -> TorchwhyError:
     start = start[:_SNIFF_BYTES]
+    if re.match(rb"\x80[\x02-\x05]|c[\w.]+\n[\w.]+\n[(p]|\([dl]p0\n|[}\]]q\x00", start):
+        return IsPickle(f"{path} is a Python pickle. {EXPORT_HINT}")
     what = next((what for sign, what in _KNOWN.items() if re.match(sign, start, re.DOTALL)), "is not a profiler trace")
     return TorchwhyError(f"{path} {what}." if ": " in what else f"{path} {what}. {EXPORT_HINT}")

@@ -8,7 +8,7 @@ import msgspec
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.schema import UNDECODABLE
 from torchwhy.trace.kinds import Note
-from torchwhy.trace.run import Facts, Hardware, Versions
+from torchwhy.trace.run import Facts, Hardware, Request, Versions
 
 FORMAT = 1
 
@@ -38,6 +38,8 @@ class Rank(msgspec.Struct):
     facts: Facts = Facts()
     hardware: Hardware = Hardware()
     versions: Versions = Versions()
+    requests: list[Request] = []
+    snapshot: FileName | None = None
     notes: list[Note] = []
 
 
@@ -68,6 +70,7 @@ class Log(msgspec.Struct):
     sites: list[tuple[str, int, str]]
     lines: LineChanges
     modules: ModuleCalls
+    tensors: list[list[tuple[Time, Time, Annotated[int, msgspec.Meta(ge=-1, le=4096)], str]]] = []
 
     def __post_init__(self) -> None:
         lines, modules = self.lines, self.modules

@@ -10,18 +10,21 @@ from torchwhy.errors import TorchwhyError
 from torchwhy.read.assemble import assemble
 from torchwhy.read.batch import interner
 from torchwhy.read.decode import decode_file
-from torchwhy.read.line_log import LineLog, threads_in
+from torchwhy.read.line_log import LineLog, short_path, threads_in
 from torchwhy.read.manifest import Log, Manifest, Rank, Window, read_json, read_manifest
-from torchwhy.read.ranks import choose_rank
+from torchwhy.read.memory_only import without_timings
+from torchwhy.read.ranks import choose_rank, rank_in_name
 from torchwhy.trace import join
 from torchwhy.trace.arrays import NONE, Ints, take
 from torchwhy.trace.columns import MemoryEvents, Spans, Steps
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Note, Role
+from torchwhy.trace.memory import Census, Failure, Use
 from torchwhy.trace.names import STEP_PREFIX
 from torchwhy.trace.run import Run, Site
 
+FAILURE_FILES = "rank*.out-of-memory.json"
 LARGE_TENSOR_BYTES = 1 << 20
 UNMAPPED_BYTES_PER_NS = 5  # at the slowest
 
@@ -29,6 +32,11 @@ UNMAPPED_BYTES_PER_NS = 5  # at the slowest
 def load_run(manifest_path: Path, wanted_rank: int | None) -> Events:
     folder, manifest = manifest_path.parent, read_manifest(manifest_path)
     usable = {rank.rank: rank for rank in manifest.ranks if rank.own_traces or _windows(rank, "light")}
+    failures = read_failures(folder, manifest)
+    if not usable and failures:
+        events = without_timings(manifest_path)
+        events.failure = failures[choose_rank(folder, sorted(failures), wanted_rank) or 0]
+        return events
     if not usable:
         notes = [*manifest.notes, *(note for rank in manifest.ranks[:1] for note in rank.notes)]
         raise TorchwhyError(" ".join(note.message for note in notes) or f"{folder} holds no recording.")
@@ -38,10 +46,21 @@ def load_run(manifest_path: Path, wanted_rank: int | None) -> Events:
     else:
         events = assemble([decode_file(folder / rank.own_traces[-1])])
     events.rank, events.ranks, events.world_size = rank.rank, sorted(usable), rank.world_size
+    events.failure = failures.get(rank.rank) or (next(iter(failures.values()), None) if wanted_rank is None else None)
     # The recorder looks for steps as the job runs; the trace can show a loop that it could not see.
     outdated = "no-steps" if events.steps.source != "window" else None
     events.health += [note for note in (*manifest.notes, *rank.notes) if note.code != outdated]
     return events
+
+
+def read_failures(folder: Path, manifest: Manifest) -> dict[int, Failure]:
+    """By rank. A job can run out of memory long after run.json was written, so that does not list these."""
+    failures = {}
+    for path in sorted(folder.glob(FAILURE_FILES)):
+        failure = read_json(path, Failure)
+        site = failure.site and msgspec.structs.replace(failure.site, file=short_path(failure.site.file, manifest))
+        failures[rank_in_name(path.name) or 0] = msgspec.structs.replace(failure, site=site)
+    return failures
 
 
 def _windows(rank: Rank, kind: str) -> list[Window]:
@@ -51,12 +70,14 @@ def _windows(rank: Rank, kind: str) -> list[Window]:
 def _recorded(folder: Path, manifest: Manifest, rank: Rank) -> Events:
     light = _windows(rank, "light")
     events = _read_windows(folder, light)
-    sites: list[Site] = []
+    baseline, total = rank.baseline_ns, rank.baseline_total_ns
+    if len(tokens := [ns for request in rank.requests for ns in request.unprofiled_ns(slice(1, None))]) > 2:
+        baseline, total = tokens, sum(tokens)  # the recorder's own baseline has prefills among its steps
+    events.run = Run(baseline, total, rank.facts, [], rank.hardware, rank.versions, rank.requests)
     try:
-        sites = _add_detail(events, folder, manifest, _windows(rank, "detail")[-1:], light)
+        events.run.sites.extend(_add_detail(events, folder, manifest, _windows(rank, "detail")[-1:], light))
     except TorchwhyError as error:
         events.health.append(Note("no-detail", f"Lines, modules and shapes are missing: {error}"))
-    events.run = Run(rank.baseline_ns, rank.baseline_total_ns, rank.facts, sites, rank.hardware, rank.versions)
     return events
 
 
@@ -75,6 +96,8 @@ def _read_windows(folder: Path, windows: Sequence[Window]) -> Events:
         start, end = start - origin, np.maximum(start, end) - origin
         whole = np.ones(len(spans), dtype=bool)
         events.known_steps = Steps("recorded", _step_numbers(events, start, end), start, end, whole, stretch)
+    else:
+        events.host.role[events.host.role == Role.STEP] = Role.UNENDED_STEP
     return events
 
 
@@ -104,31 +127,54 @@ def _add_detail(
         window, logged = _read_windows(folder, details), details[0].log
         matches = join.match_steps(events, window) if window.known_steps else []
         threads = threads_in(events, window.thread_ids)
+        window.run, events.detail = events.run, window
         _copy_shapes(events, window, matches)
         events.read_memory = lambda: _shifted(window.memory, threads, window.origin_ns - events.origin_ns)
         releases = carry(_releases(window.memory))
         events.releases = Intervals.union(releases.start, releases.end)
-        if len(matches) < len(events.steps):
+        prefills = len(_prefill_time(events).start) if events.run and events.run.requests else 0
+        if len(matches) < len(events.steps) - prefills:
             unlike = f"{len(events.steps) - len(matches)} of {len(events.steps)} steps"
             events.health.append(Note("steps-differ", f"{unlike} are unlike the detail window's, and have no lines."))
     if not logged:
         return []
-    log = LineLog(read_json(folder / logged, Log), manifest, window)
-    events.lines, events.logged_modules = carry(log.lines()), carry(log.modules())
+    stored = read_json(folder / logged, Log)
+    log = LineLog(stored, manifest, window)
+    window.lines, window.logged_modules = log.lines(), log.modules()
+    window.censuses = [_census(rows) for rows in stored.tensors] if len(stored.tensors) == 2 else []
+    events.lines, events.logged_modules = carry(window.lines), carry(window.logged_modules)
     events.read_frames = lambda: carry(log.functions())
     return log.sites
+
+
+def _census(rows: Sequence[tuple[int, int, int, str]]) -> Census:
+    uses = {use.key: use for use in Use}
+    coded = [(*figures, uses.get(use, Use.OTHER)) for *figures, use in rows]
+    return Census(*np.array(coded, dtype=np.int64).reshape(-1, 4).T)
 
 
 def _copy_shapes(events: Events, detail: Events, matches: Sequence[join.StepMatch]) -> None:
     host = events.host
     texts: dict[bytes, int] = interner(host.texts)
     codes = np.array([texts[text] for text in detail.host.texts])
+    if events.run and events.run.requests:  # a prefill runs the same operators as a token, on other shapes
+        ours, theirs = (_prefill_time(each) for each in (events, detail))
+        matches = [
+            each
+            for each in matches
+            if ours.covers(each.light_times[-1:] - 1) == theirs.covers(each.detail_times[-1:] - 1)
+        ]
     for column in ("dims", "dtypes", "values"):
         copied = np.zeros(len(host), dtype=np.int64)
         for match in matches:
             copied[match.light_rows] = codes[getattr(detail.host, column)[match.detail_rows]]
         setattr(host, column, copied)
     host.texts = list(texts)
+
+
+def _prefill_time(events: Events) -> Intervals:
+    passes = events.passes
+    return Intervals(passes.start[passes.prefill], passes.end[passes.prefill]) if passes else Intervals.none()
 
 
 def _releases(memory: MemoryEvents) -> Spans:

@@ -15,8 +15,10 @@ from weakref import WeakValueDictionary
 import torch
 
 from . import device
+from .census import state_of
 from .loaders import Loaders
 from .patches import hide_from_dynamo
+from .requests import Requests
 
 _MAX_REASONS = 20
 _MAX_REASON_LENGTH = 300
@@ -47,6 +49,7 @@ class Facts:
     def __init__(self) -> None:
         self.modes = Modes()
         self.loaders = Loaders()
+        self.requests: Requests | None = None
         self.models: WeakValueDictionary[int, torch.nn.Module] = WeakValueDictionary()
         self.optimizers: WeakValueDictionary[int, torch.optim.Optimizer] = WeakValueDictionary()
 
@@ -76,7 +79,6 @@ class Facts:
         dtypes: Counter[str] = Counter()
         for parameter in parameters:
             dtypes[str(parameter.dtype).removeprefix("torch.")] += parameter.numel()
-        states = [value for each in optimizers for state in each.state.values() for value in state.values()]
         return {
             "dtypes": dict(dtypes),
             "parameter_devices": sorted({str(parameter.device) for parameter in parameters}),
@@ -84,7 +86,7 @@ class Facts:
             "parameter_bytes": _bytes(parameters),
             # By the end of a step the gradients may have been dropped, so count those that it makes.
             "gradient_bytes": _bytes(p for p in parameters if p.requires_grad) if optimizers else 0,
-            "optimizer_state_bytes": _bytes(state for state in states if isinstance(state, torch.Tensor)),
+            "optimizer_state_bytes": _bytes(state for each in optimizers for state in state_of(each)),
             "optimizers": [_describe_optimizer(optimizer) for optimizer in optimizers],
         }
 

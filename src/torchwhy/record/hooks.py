@@ -18,6 +18,7 @@ from .anchors import Anchor, Priority
 from .facts import Facts
 from .module_paths import class_name
 from .patches import Patches, family_of, hide_from_dynamo, in_compiled_region, uses_compile
+from .requests import Requests
 
 # Called with the caller's identity, its priority, the kind of step source, and its name.
 OnReturn = Callable[[object, Priority, str, str], None]
@@ -33,6 +34,7 @@ class StepHooks:
     ) -> None:
         self.listening = True
         self.patches = Patches()
+        self.requests = facts.requests = Requests(self.patches)
         self._lap = anchor.lap
         self._on_return = on_return
         self._on_error = on_error
@@ -60,6 +62,7 @@ class StepHooks:
     def mute(self) -> None:
         self.listening = self._modules_matter = False
         self._pass_through = True
+        self.requests.stop(forget=False)
 
     def undo(self) -> None:
         self.mute()
@@ -110,7 +113,7 @@ class StepHooks:
         self._on_return(id(optimizer), Priority.OPTIMIZER, "optimizer", type(optimizer).__name__)
 
     def _hook_modules(self) -> None:
-        hooks = self
+        hooks, requests = self, self.requests
 
         # Does the work of Module.__call__ rather than wrap it: a further frame would slow tiny modules.
         def call(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -120,6 +123,8 @@ class StepHooks:
                 return self._call_impl(*args, **kwargs)
             hooks._pass_through = True
             try:
+                if requests.watching:
+                    hooks._report(requests.before_call, (self, args, kwargs))
                 if self._compiled_call_impl is not None:
                     result = self._compiled_call_impl(*args, **kwargs)
                 else:
@@ -195,6 +200,8 @@ class StepHooks:
                 return compiled(*args, **kwargs)
             self._pass_through = True
             try:
+                if self.requests.watching:
+                    self._report(self.requests.before_call, (None, args, kwargs))
                 result = compiled(*args, **kwargs)
             finally:
                 self._pass_through = not self._modules_matter

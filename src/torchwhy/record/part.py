@@ -49,6 +49,7 @@ class Part:
             "own_traces": [],
             "facts": {},
             "snapshot": None,
+            "requests": [],
             "notes": [],
         }
         self._sources: dict[str, dict[str, str]] = {}
@@ -105,7 +106,7 @@ class Part:
         """Add a window, in place of provisional ones of its kind unless it was cut off almost at once."""
         earlier = [old for old in self.rank["windows"] if old["kind"] == window["kind"] and old["provisional"]]
         too_few = min(3, max((len(old["steps"]) for old in earlier), default=0))
-        if window["kind"] == "light" and len(window["steps"]) < too_few:
+        if len(window["steps"]) < too_few:
             self._delete(window)
             return
         for old in earlier:

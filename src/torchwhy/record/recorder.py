@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import time
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 
 from . import device
+from .census import take_census
 from .facts import Facts, hardware
 from .lines import UNRATIONED, LineLog, source_line
 from .part import Part
@@ -35,6 +37,7 @@ class Recorder:
         self.in_opening = False
         self._provisional = self._keep = self._memory_history = self._began_as_opening = False
         self._rationed_ns = 0
+        self._censuses: list[object] = []
 
     def prepare(self, kind: str, provisional: bool = False, cuda: bool = False) -> Window:
         self._provisional, self._keep, self._began_as_opening = provisional, True, False
@@ -45,7 +48,9 @@ class Recorder:
     def start(self) -> None:
         window = self.window
         assert window is not None
+        self._censuses = []
         if window.kind == "detail":
+            self._count_tensors()
             self._memory_history = device.start_memory_history()
             if sys.gettrace() is not None:
                 self.part.note("no-lines")
@@ -57,6 +62,7 @@ class Recorder:
     def open_opening(self, cuda: bool = False) -> None:
         window = self.prepare("light", provisional=True, cuda=cuda)
         self.in_opening = self._began_as_opening = True
+        self._censuses = []
         window.start()
         window.log = LineLog(self.facts)
         window.log.resume(_FIRST_RATION)
@@ -93,11 +99,18 @@ class Recorder:
             return
         self._keep = self._keep and keep
         self.in_opening = False
+        between_steps = self.window.collecting and not self.window.in_step
         self.window.end()
+        if between_steps and self._censuses:
+            self._count_tensors()
         if self._memory_history:
             self._memory_history = False
             device.stop_memory_history(self.part.folder / "snapshot.pickle")
             self.part.rank["snapshot"] = "snapshot.pickle"
+
+    def _count_tensors(self) -> None:
+        with contextlib.suppress(Exception):  # Memory is then given without its uses.
+            self._censuses.append(take_census())
 
     def stop(self, detach: bool) -> None:
         window = self.window
@@ -129,6 +142,7 @@ class Recorder:
         facts = self.facts.collect()
         self.part.rank["facts"].update(facts)
         self.part.rank["hardware"] = hardware()
+        self.part.rank["requests"] = self.facts.requests.to_json() if self.facts.requests else []
         for loader in facts["dataloaders"]:
             if file := loader["file"]:
                 self.part.add_sources({file: {str(loader["line"]): source_line(file, loader["line"])}})
@@ -142,7 +156,7 @@ class Recorder:
         if window.log is not None:
             window.log.keep_between(start, end)
         if window.log:
-            self.part.write(f"{name}.log.json", window.log.to_json())
+            self.part.write(f"{name}.log.json", window.log.to_json() | {"tensors": self._censuses})
         return {
             "kind": window.kind,
             "trace": f"{name}.json",

@@ -9,13 +9,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Generator, Iterator
 from statistics import mean
-from time import perf_counter_ns
+from time import monotonic, perf_counter_ns
 from typing import Any
 
 from . import device
 from .anchors import Anchor
 from .plan import Plan
 from .recorder import Recorder
+from .requests import Requests
 from .sizing import SECOND, Pace, has_settled, stall_period
 from .window import is_distributed
 
@@ -23,6 +24,9 @@ _MAX_SETTLING_ROUNDS = 10
 _MAX_SETTLING_NS = 30 * SECOND
 _MAX_TIMED_STEPS = 2000
 _MAX_CYCLES = 50
+_ENOUGH_PREFILLS = 8
+_REQUESTS_SECONDS = 15
+_FIRST_BASELINE_TOKENS = 12
 # gloo closes the label of a collective late, from its own thread.
 _STEPS_TO_DRAIN = 2
 
@@ -30,10 +34,12 @@ _STEPS_TO_DRAIN = 2
 class Schedule:
     """Made at the end of the first step; `run` then advances once per step."""
 
-    def __init__(self, plan: Plan, recorder: Recorder, anchor: Anchor, attempt: int) -> None:
+    def __init__(self, plan: Plan, recorder: Recorder, anchor: Anchor, requests: Requests, attempt: int) -> None:
         self._plan = plan
         self._recorder = recorder
         self._anchor = anchor
+        self._requests = requests
+        self._wants_prefill = False
         self._part = recorder.part
         self._decisions = (f"{attempt}.{number}" for number in itertools.count())
         self._pace = Pace(0)
@@ -64,12 +70,36 @@ class Schedule:
         yield from self._first_steps()
         yield from self._detail(self._agree(min(2, self._pace.detail())), provisional=True)
         yield from self._settle()
-        durations = yield from self._baseline(self._agree(self._pace.baseline()))
+        generating = self._agree(self._requests.generating)
+        # Tokens are timed to the end of the recording, and the windows must not use up the requests.
+        count = min(self._pace.baseline(), _FIRST_BASELINE_TOKENS) if generating else self._pace.baseline()
+        durations = yield from self._baseline(self._agree(count))
         self._measure_pace(durations)
         period = max(self._pace.period, stall_period(durations))
         self._pace = Pace(self._pace.step_ns, period, self._pace.prefetched)
         yield from self._light(self._agree(self._pace.lead_in()), self._agree(self._pace.light()))
         yield from self._detail(self._agree(self._pace.detail()), provisional=False)
+        if generating:
+            yield from self._more_requests()
+
+    def _more_requests(self) -> Iterator[None]:
+        """A prefill comes once in a request: profile one, and time several."""
+        self._part.progress("generation: timing more requests, unprofiled")
+        self._wants_prefill = not is_distributed()
+        deadline = monotonic() + _REQUESTS_SECONDS
+        while monotonic() < deadline and (self._wants_prefill or self._requests.timed_prefills < _ENOUGH_PREFILLS):
+            yield
+            if self._recorder.window is not None:
+                self._recorder.window.end_step()
+                yield from self._close(detach=True)
+        self._wants_prefill = False
+
+    def on_request(self) -> None:
+        if self._wants_prefill and self._requests.timed_prefills:
+            self._wants_prefill = False
+            window = self._recorder.prepare("light")
+            self._recorder.start()
+            window.begin_step(self._recorder.step)
 
     def _explicit(self) -> Iterator[None]:
         wait, warmup, active = self._plan.cycle

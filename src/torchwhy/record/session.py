@@ -15,10 +15,10 @@ from typing import Any
 
 import torch
 
-from . import device
+from . import device, out_of_memory
 from .anchors import Anchor, Call, Priority
 from .facts import Facts, Modes, versions
-from .hooks import StepHooks
+from .hooks import StepHooks, can_switch_windows
 from .opening import Opening
 from .own_profiler import OwnProfiler, copy_trace, profiler_is_running
 from .part import Part
@@ -37,7 +37,7 @@ _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 class Session:
     def __init__(self, folder: Path, plan: Plan, started_ns: int) -> None:
         self.part = Part(folder, versions())
-        self._plan = plan
+        self._folder, self._plan = folder, plan
         self._facts = Facts()
         self._anchor = Anchor()
         self.hooks = StepHooks(self._anchor, self.on_return, self._fail, self._facts)
@@ -68,6 +68,7 @@ class Session:
             self.part.note("nested")
             self._conclude()
             return
+        self.hooks.requests.watch(self._on_request, lambda: self._recorder.window is not None)
         self.hooks.install(temporary=self._in_block)
         self._facts.loaders.install(self.hooks.patches, find_existing=self._in_block)
         self._own_profiler.install(self.hooks.patches, self._on_profiler_start, self._on_profiler_export)
@@ -94,6 +95,10 @@ class Session:
         elif self._steps is None:
             self._opening.tick(importing=False, can_switch=True)
 
+    def _on_request(self) -> None:
+        if self._schedule is not None and threading.get_ident() == self._thread and can_switch_windows():
+            self._guarded(self._schedule.on_request)
+
     def _may_take_over(self, priority: Priority) -> bool:
         """Whether the calls of a thread that does not run the steps so far are to be considered."""
         if self._steps is None:
@@ -118,6 +123,7 @@ class Session:
         self._opening.cancel()
         if priority >= Priority.OPTIMIZER:
             self.hooks.ignore_modules()
+            self.hooks.requests.stop(forget=True)
         if self._steps is not None:  # What was counted so far were not the job's steps.
             self._facts.modes = Modes()
             self.part.start_over()
@@ -136,7 +142,7 @@ class Session:
         self._attempts += 1
         recorder.step = 1
         recorder.collect_facts()  # By the end of a short job, its model may have been freed.
-        self._schedule = Schedule(self._plan, recorder, self._anchor, self._attempts)
+        self._schedule = Schedule(self._plan, recorder, self._anchor, self.hooks.requests, self._attempts)
         self._steps = itertools.chain(self._schedule.run(), self._await_training(source))
         next(self._steps)
 
@@ -201,6 +207,8 @@ class Session:
             while (not self._finished or self._lock.locked()) and time.monotonic() < deadline:
                 time.sleep(0.01)
         self._guarded(self._finish)
+        if not self._in_block and self.part.pid == os.getpid():
+            out_of_memory.report_if_fatal(self._folder, self.part.rank["rank"])
 
     def _finish(self) -> None:
         self._stop_early()
@@ -244,11 +252,13 @@ class Session:
         """Run an action of the recorder, unless another is running. Its errors end only the recording."""
         if self._finished or not self._lock.acquire(blocking=False):
             return
+        began = time.time_ns()
         try:
             action()
         except Exception as error:
             self._fail(error)
         finally:
+            self.hooks.requests.own_ns += time.time_ns() - began
             self._lock.release()
 
     def _fail(self, error: Exception) -> None:

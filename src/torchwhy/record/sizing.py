@@ -49,7 +49,8 @@ class Pace:
         return self._whole_periods(self._fitting(0.3, self._fitting(5, 2, 8), 40), 2, 20)
 
     def detail(self) -> int:
-        return self._whole_periods(self._fitting(1, 1, 2), 1, 2)
+        """Two steps where they can be afforded: what outlives the first shows a leak."""
+        return self._whole_periods(self._fitting(20, 1, 2), 1, 2)
 
 
 def has_settled(earlier: Sequence[int], later: Sequence[int]) -> bool:

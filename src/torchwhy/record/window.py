@@ -92,6 +92,10 @@ class Window:
             self._step_start_ns = time.time_ns()
             self._step_label = _autograd._record_function_with_args_enter(f"ProfilerStep#{number}")
 
+    @property
+    def in_step(self) -> bool:
+        return self._step_label is not None
+
     def is_overdue(self, first_step_ns: int) -> bool:
         """Whether the steps seem to have ended, and the window is filling with whatever came after."""
         if self._step_label is None:

@@ -2,6 +2,8 @@
 
 from torchwhy.render import words
 from torchwhy.render.findings_text import findings_text
+from torchwhy.render.generation_words import generation_figures, generation_sentence
+from torchwhy.render.memory_text import failure_text, memory_text
 from torchwhy.render.style import Style, bar, fit
 from torchwhy.results.explanation import Explanation
 from torchwhy.wording import counted, duration, percent
@@ -27,9 +29,12 @@ def explanation_text(explanation: Explanation, style: Style) -> str:
     headline = [style.paint(line, "bold") for line in style.wrap(explanation.summary)]
     distortion = [style.paint(line, "dim") for line in style.wrap(words.distortion_sentence(explanation))]
     sections = [
+        failure_text(explanation.out_of_memory, style),
         headline + style.wrap(words.step_sentence(explanation)) + distortion,
         _ledger(explanation, style),
+        _generation(explanation, style),
         *findings_text(explanation, style),
+        memory_text(explanation, style),
         _phases(explanation, style)
         + [line for text in words.closing_lines(explanation) for line in style.wrap(text, "", "  ")],
         _regions(explanation, style),
@@ -56,14 +61,20 @@ def _ledger(explanation: Explanation, style: Style) -> list[str]:
     ]
 
 
+def _generation(explanation: Explanation, style: Style) -> list[str]:
+    if (generation := explanation.generation) is None:
+        return []
+    figures = [line for title, text in generation_figures(generation) for line in style.wrap(text, f"  {title:<13}")]
+    return style.wrap(generation_sentence(generation)) + figures
+
+
 def _phases(explanation: Explanation, style: Style) -> list[str]:
-    # Joined by no-break spaces, so that a line never ends inside one phase.
     phases = [
-        f"{phase} {duration(ms)} ({percent(ms / explanation.step_ms)})".replace(" ", "\xa0")
+        f"{phase} {duration(ms)} ({percent(ms / explanation.step_ms)})"
         for phase, ms in explanation.phases_ms.items()
         if ms >= SMALLEST_SHARE * explanation.step_ms
     ]
-    return [line.replace("\xa0", " ") for line in style.wrap(", ".join(phases), "By phase: ")]
+    return style.list_of(phases, "By phase: ")
 
 
 def _regions(explanation: Explanation, style: Style) -> list[str]:

@@ -12,8 +12,11 @@ _INDENT = "   "
 
 def findings_text(explanation: Explanation, style: Style) -> list[list[str]]:
     """Paragraphs, each a list of lines."""
-    shown, more = explanation.findings[:MAX_FINDINGS], explanation.findings[MAX_FINDINGS:]
-    paragraphs = [_finding(explanation, position, style) for position in range(len(shown))]
+    findings = explanation.findings
+    # Memory is not ranked against time, and a leak must not hide behind three small gains.
+    positions = [n for n, finding in enumerate(findings) if n < MAX_FINDINGS or finding.cause == "memory"]
+    shown, more = [findings[n] for n in positions], [each for n, each in enumerate(findings) if n not in positions]
+    paragraphs = [_finding(explanation, position, rank, style) for rank, position in enumerate(positions, 1)]
     if shown:
         rest = [f"{each.rule} ({duration(each.gain_ms)})" if each.gain_ms else each.rule for each in more]
         pointer = f"{f'Smaller: {listed(rest, 4)}. ' if rest else ''}Learn more: torchwhy what {shown[0].rule}"
@@ -21,9 +24,9 @@ def findings_text(explanation: Explanation, style: Style) -> list[list[str]]:
     return [*paragraphs, style.wrap(words.no_findings_sentence(explanation)), _hotspots(explanation, style)]
 
 
-def _finding(explanation: Explanation, position: int, style: Style) -> list[str]:
+def _finding(explanation: Explanation, position: int, number: int, style: Style) -> list[str]:
     finding, width = explanation.findings[position], min(style.width, 110)
-    title, gain = f"{position + 1}. {finding.title}", words.gain_phrase(explanation, finding)
+    title, gain = f"{number}. {finding.title}", words.gain_phrase(explanation, finding)
     if len(title) + len(gain) + 2 <= width:
         lines = [style.paint(title, "bold") + style.paint(gain.rjust(width - len(title)), "green")]
     else:

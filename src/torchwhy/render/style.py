@@ -28,6 +28,11 @@ class Style(msgspec.Struct, frozen=True):
             break_on_hyphens=False,
         )
 
+    def list_of(self, items: list[str], first: str) -> list[str]:
+        """Wrapped so that a line never ends inside an item."""
+        lines = self.wrap(", ".join(item.replace(" ", "\xa0") for item in items), first)
+        return [line.replace("\xa0", " ") for line in lines]
+
 
 def bar(share: float, width: int) -> str:
     whole, eighths = divmod(round(share * width * 8), 8)

@@ -1,6 +1,7 @@
 """A table for the terminal. Columns that do not fit are dropped, the least useful first."""
 
 from torchwhy.knowledge.kernels import short_name
+from torchwhy.render.memory_text import memory_table_text
 from torchwhy.render.style import Style, fit
 from torchwhy.results.table import Table
 from torchwhy.wording import counted, duration, percent
@@ -29,6 +30,8 @@ def table_text(table: Table, style: Style, limit: int | None = None) -> str:
     count = len(table.columns["name"])
     if not count:
         return "No row matches."
+    if table.by == "memory":
+        return memory_table_text(table, style, limit)
     rows = _shown_rows(table, limit)
     depths = table.columns.get("depth")
     shorten = short_name if table.by in ("operator", "kernel") else str

@@ -1,7 +1,13 @@
 """The phrases that every format of an explanation shares."""
 
-from torchwhy.results.explanation import CauseKey, Explanation, Finding, Region, Where
-from torchwhy.wording import counted, duration, percent, scaled
+from torchwhy.results.explanation import (
+    CauseKey,
+    Explanation,
+    Finding,
+    Region,
+    Where,
+)
+from torchwhy.wording import amount, counted, duration, percent, scaled, size
 
 HEALTHY_SHARE = 0.7
 
@@ -34,6 +40,8 @@ def largest_first(explanation: Explanation) -> list[tuple[CauseKey, float]]:
 
 def step_sentence(explanation: Explanation) -> str:
     time, spread, subject = duration(explanation.step_ms), explanation.spread, explanation.subject
+    if not explanation.ledger_ms:
+        return "A snapshot holds no timings: `torchwhy run` records those." if explanation.memory else ""
     place = f"on {subject.name}" + (f", rank {subject.rank}" if explanation.ranks else "")
     if explanation.step_basis == "window":
         return f"{time} recorded {place}, with no steps to tell apart"
@@ -68,6 +76,8 @@ def span(low_ms: float, high_ms: float) -> str:
 
 
 def gain_phrase(explanation: Explanation, finding: Finding) -> str:
+    if finding.bytes is not None:
+        return f"{size(finding.bytes)}{' per step' if finding.bytes_per_step else ''}"
     if finding.gain_range_ms is None or finding.gain_ms is None:
         return "gain not estimated"
     per_step = "" if explanation.step_basis == "window" else " per step"
@@ -76,10 +86,12 @@ def gain_phrase(explanation: Explanation, finding: Finding) -> str:
 
 def basis_phrase(explanation: Explanation, position: int) -> str:
     finding = explanation.findings[position]
+    if finding.bytes is not None:
+        return f"{finding.confidence.capitalize()} confidence."
     if finding.gain_ms is None:
         return f"No estimate: {finding.assumption}."
     worth = [
-        f"{_amount(expense.savings[position] or 0)}{unit}"
+        f"{amount(expense.savings[position] or 0)}{unit}"
         for expense, unit in ((explanation.money, " in cost"), (explanation.energy_kwh, " kWh"))
         if expense
     ]
@@ -102,7 +114,12 @@ def no_findings_sentence(explanation: Explanation) -> str:
     verdict, findings = explanation.verdict, explanation.findings
     if verdict == "startup" and not any(finding.cause == "startup" for finding in findings):
         return "These are one-off costs. Run the code a few times before recording, to see its steady speed."
-    if verdict == "unknown" or findings or any(note.code == "many-launchers" for note in explanation.health):
+    if (
+        verdict == "unknown"
+        or findings
+        or explanation.out_of_memory
+        or any(note.code == "many-launchers" for note in explanation.health)
+    ):
         return ""
     if explanation.ledger_ms.get("compute", 0) >= HEALTHY_SHARE * explanation.step_ms:
         return "Nothing is wrong: the time goes to real work, and no known fault is worth fixing."
@@ -117,7 +134,7 @@ def closing_lines(explanation: Explanation) -> list[str]:
         lines.append(f"Matrix work: {scaled(efficiency.flops, 'FLOP')}, at {rate}{of_peak}.")
     for expense, title, unit in ((explanation.money, "Cost", ""), (explanation.energy_kwh, "Energy", " kWh")):
         if expense:
-            lines.append(f"{title}: {_amount(expense.total)}{unit} {_per(explanation)}.")
+            lines.append(f"{title}: {amount(expense.total)}{unit} {_per(explanation)}.")
     return lines
 
 
@@ -125,5 +142,4 @@ def _per(explanation: Explanation) -> str:
     return "per million such runs" if explanation.step_basis == "window" else "per million steps"
 
 
-def _amount(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"
+_amount = amount

@@ -19,6 +19,7 @@ _WHY_LEFT_OUT = {
     Status.PARTIAL: "only partly recorded",
     Status.EMPTY: "in which nothing ran",
     Status.LOST: "whose records are partly missing",
+    Status.PREFILL: "in which a prompt is read",
 }
 _INFERRED = {
     "optimizer": "The trace marks no steps: each optimizer step is taken to end one.",

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchwhy.analysis.peaks import Peak
 from torchwhy.analysis.roofline import operator_rates
-from torchwhy.analysis.scope import Scope, choose_device
+from torchwhy.analysis.scope import Scope, choose_device, require_timings
 from torchwhy.analysis.views import Selection
 from torchwhy.errors import TorchwhyError
 from torchwhy.results.caveats import rank_notes
@@ -26,6 +26,7 @@ class EfficiencyTable(msgspec.Struct, frozen=True):
 
 
 def efficiency_table(events: Events, scope: Scope, machine: Machine) -> EfficiencyTable:
+    require_timings(events)
     if not events.host.dims.any():
         raise TorchwhyError("This trace has no shapes. Record with record_shapes=True, or with `torchwhy run`.")
     device, selection = choose_device(events, scope.device), Selection(events, scope)

@@ -5,11 +5,14 @@ from typing import Literal
 import msgspec
 
 from torchwhy.trace.kinds import Note
+from torchwhy.trace.memory import Variable
 
 CauseKey = Literal[
     "compute", "overhead", "input", "host", "transfer", "communication", "startup", "profiler", "unattributed"
 ]
 Verdict = Literal["compute", "overhead", "input", "host", "transfer", "communication", "startup", "unknown"]
+PhaseKey = Literal["data", "forward", "backward", "optimizer", "other"]
+UseKey = Literal["parameters", "gradients", "optimizer_state", "activations", "temporaries", "other"]
 
 
 class DeviceSummary(msgspec.Struct, frozen=True):
@@ -37,7 +40,7 @@ class Step(msgspec.Struct, frozen=True):
 
     number: int
     ms: float
-    status: Literal["steady", "cold", "partial", "empty", "lost", "skipped"]
+    status: Literal["steady", "cold", "partial", "empty", "lost", "skipped", "prefill"]
     counted: bool
 
 
@@ -82,6 +85,8 @@ class Finding(msgspec.Struct, frozen=True):
     evidence: str
     fix: str
     assumption: str
+    bytes: int | None = None  # what a finding about memory is worth
+    bytes_per_step: bool = False
 
 
 class Hotspot(msgspec.Struct, frozen=True):
@@ -108,6 +113,83 @@ class Expense(msgspec.Struct, frozen=True):
     savings: list[float | None]
 
 
+class Holder(msgspec.Struct, frozen=True):
+    """Blocks that are alive at the peak, and where they were allocated. Only a run knows their use."""
+
+    bytes: int
+    blocks: int
+    where: Where | None
+    module: str | None
+    operator: str | None
+    use: UseKey | None
+
+
+class MemoryCurve(msgspec.Struct, frozen=True):
+    """The most memory from each time to the next."""
+
+    ms: list[float]
+    allocated_bytes: list[int]
+    reserved_bytes: list[int] | None
+
+
+class Memory(msgspec.Struct, frozen=True):
+    """One device's memory, or the host's. With the basis `recorded`, tensors older than the recording are missing."""
+
+    device: int | None
+    basis: Literal["all", "recorded"]
+    peak_bytes: int
+    reserved_bytes: int | None
+    peak_step: int | None
+    peak_phase: PhaseKey | None
+    uses_bytes: dict[UseKey, int]
+    holders: list[Holder]
+    older_bytes: int
+    over_time: MemoryCurve
+
+
+class OutOfMemory(msgspec.Struct, frozen=True):
+    """An allocation that failed, and what held the memory then."""
+
+    device: int | None
+    where: Where | None
+    requested_bytes: int | None
+    allocated_bytes: int
+    reserved_bytes: int | None
+    free_bytes: int | None
+    uses_bytes: dict[UseKey, int]
+    variables: list[Variable]
+
+
+class GenerationPhase(msgspec.Struct, frozen=True):
+    """The mean pass of prefill or of decode."""
+
+    verdict: Verdict
+    summary: str
+    ms: float
+    ledger_ms: dict[CauseKey, float]
+
+
+class Generation(msgspec.Struct, frozen=True, kw_only=True):
+    """A language model's latencies, as medians; the tail is the 95th percentile. Null where there is no evidence."""
+
+    source: Literal["recorded", "shapes", "server"]
+    basis: Literal["unprofiled", "profiled"]
+    batch: float
+    prompt_tokens: float | None
+    new_tokens: float | None
+    first_token_ms: float | None
+    first_token_basis: Literal["unprofiled", "profiled", "cold"] | None
+    first_token_count: int
+    token_ms: float | None
+    token_tail_ms: float | None
+    token_count: int
+    tokens_per_s: float | None
+    decode_tokens_per_s: float | None
+    cost_per_million_tokens: float | None
+    prefill: GenerationPhase | None
+    decode: GenerationPhase | None
+
+
 class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     """Why a job is slow. Times are milliseconds per step, and `ledger_ms` sums to `step_ms`."""
 
@@ -119,12 +201,15 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     profiled_step_ms: float
     spread: Spread
     ledger_ms: dict[CauseKey, float]
-    phases_ms: dict[Literal["data", "forward", "backward", "optimizer", "other"], float]
+    phases_ms: dict[PhaseKey, float]
     regions: list[Region]
     findings: list[Finding]
     folded: list[str]
     hotspots: list[Hotspot]
     efficiency: Efficiency | None
+    memory: Memory | None = None
+    out_of_memory: OutOfMemory | None = None
+    generation: Generation | None = None
     money: Expense | None
     energy_kwh: Expense | None
     subject: Subject

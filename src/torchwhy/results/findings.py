@@ -37,7 +37,7 @@ class Advice(msgspec.Struct, frozen=True):
 def advise(events: Events, account: Account, fit: Fit, ledger: Floats, verdict: Cause, name: str, peak: Peak) -> Advice:
     sample = choose_sample(events, account)
     pricer = Pricer(events, account, sample, fit, ledger)
-    job = Job(events, account, sample, pricer.work, ledger, verdict, name)
+    job = Job(events, account, sample, pricer.work, ledger, verdict, name, peak)
     diagnosis = diagnose(job, pricer)
     return Advice(
         findings=[_finding(each) for each in diagnosis.findings],
@@ -53,11 +53,11 @@ def _finding(found: Priced) -> answer.Finding:
     return answer.Finding(
         rule=found.rule.name,
         cause=cast(Any, found.cause.key),
-        title=found.rule.title,
+        title=sighting.title or found.rule.title,
         gain_ms=gain[1] if gain else None,
         gain_range_ms=(gain[0], gain[2]) if gain else None,
         confidence=sighting.confidence,
-        where=_where(place.site) if place else None,
+        where=where_of(place.site) if place else None,
         module=place.module if place else None,
         evidence=sighting.evidence,
         fix=sighting.fix,
@@ -65,7 +65,7 @@ def _finding(found: Priced) -> answer.Finding:
     )
 
 
-def _where(site: Site | None) -> answer.Where | None:
+def where_of(site: Site | None) -> answer.Where | None:
     return answer.Where(site.file, site.line, site.source or None, site.function) if site else None
 
 
@@ -99,7 +99,7 @@ def _hotspots(job: Job) -> list[answer.Hotspot]:
     scale = job.ledger_ms[Cause.COMPUTE] / max(int(ns.sum()), 1)
     top = sorted(totals.items(), key=lambda entry: -entry[1])[:MAX_HOTSPOTS]
     return [
-        answer.Hotspot(name, float(time * scale), _where(job.places.site(line)), owner)
+        answer.Hotspot(name, float(time * scale), where_of(job.places.site(line)), owner)
         for (name, line, owner), time in top
         if time
     ]

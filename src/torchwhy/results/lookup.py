@@ -7,8 +7,8 @@ import msgspec
 from torchwhy.errors import TorchwhyError
 from torchwhy.knowledge.glossary import TERMS, event_meaning
 from torchwhy.knowledge.kernels import family_of, parts_of, short_name
-from torchwhy.rules.catalogue import RULES
-from torchwhy.rules.rule import Rule
+from torchwhy.rules.catalogue import ALL_RULES, MEMORY_RULES, RULES
+from torchwhy.rules.rule import Described
 
 MAX_NAME_LENGTH = 4000
 
@@ -22,10 +22,10 @@ class Entry(msgspec.Struct, frozen=True):
 def look_up(name: str) -> Entry:
     name = name.strip()[:MAX_NAME_LENGTH]
     key = name.lower().replace("_", "-")
-    if key in RULES:
-        return rule_entry(RULES[key])
+    if key in ALL_RULES:
+        return rule_entry(ALL_RULES[key])
     if term := next((term for term in TERMS if key.replace("-", " ") in (term, term.removesuffix(" time"))), None):
-        related = ", ".join(rule.name for rule in RULES.values() if rule.cause.key == term)
+        related = ", ".join(MEMORY_RULES if term == "memory" else (n for n in RULES if RULES[n].cause.key == term))
         return Entry(term, TERMS[term], {"Findings": related} if related else {})
     if meaning := event_meaning(name):
         return Entry(name, meaning)
@@ -33,7 +33,7 @@ def look_up(name: str) -> Entry:
         return Entry(short_name(name), family[1], {"From": family[0], **parts_of(name)})
     if parts := parts_of(name):
         return Entry(short_name(name), "Probably a kernel, of a family that torchwhy does not know.", parts)
-    close = get_close_matches(key, [*RULES, *TERMS], n=3)
+    close = get_close_matches(key, [*ALL_RULES, *TERMS], n=3)
     hint = (
         f"Did you mean {' or '.join(close)}?"
         if close
@@ -42,7 +42,7 @@ def look_up(name: str) -> Entry:
     raise TorchwhyError(f"Nothing is known about {name[:80]!r}. {hint}")
 
 
-def rule_entry(rule: Rule) -> Entry:
+def rule_entry(rule: Described) -> Entry:
     details = {
         "What was seen": rule.seen,
         "Why it costs": rule.why,
@@ -53,5 +53,5 @@ def rule_entry(rule: Rule) -> Entry:
 
 
 def index() -> Entry:
-    titles = {name: RULES[name].title for name in sorted(RULES)}
+    titles = {name: ALL_RULES[name].title for name in sorted(ALL_RULES)}
     return Entry("findings", "Give one of these, a word such as overhead, or the name of an event or a kernel.", titles)

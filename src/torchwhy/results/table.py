@@ -11,6 +11,7 @@ from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.views import VIEWS, Selection, dispatch_chains
 from torchwhy.errors import TorchwhyError
 from torchwhy.results.caveats import rank_notes
+from torchwhy.results.memory_table import memory_columns
 from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Ints, Mask
 from torchwhy.trace.events import Events
@@ -30,8 +31,14 @@ class Table(msgspec.Struct, frozen=True):
     health: list[Note]
 
 
-def tabulate(events: Events, scope: Scope, by: str, sort: str | None, contains: str | None, tree: bool) -> Table:
-    for option, value, known in (("view", by, VIEWS), ("sort", sort or "name", SORTS)):
+def tabulate(events: Events, scope: Scope, by: str | None, sort: str | None, contains: str | None, tree: bool) -> Table:
+    by = by or ("operator" if events.has_timings else "memory")
+    notes = [*events.health, *rank_notes(events)]
+    if by == "memory":
+        if sort or tree or scope.phase:
+            raise TorchwhyError("The table of memory is a list by size: it has no other order, no tree and no phase.")
+        return Table(by, "bytes", memory_columns(events, scope, contains), 0, 0, notes)
+    for option, value, known in (("view", by, [*VIEWS, "memory"]), ("sort", sort or "name", SORTS)):
         if value not in known:
             raise TorchwhyError(f"There is no {option} {value!r}: choose from {', '.join(known)}.")
     if by == "kernel" and not len(events.device):
@@ -54,7 +61,7 @@ def tabulate(events: Events, scope: Scope, by: str, sort: str | None, contains: 
         "self_device_share": (totals.ns["self_device"][rows] / max(device_ns, 1)).tolist(),
         **({"depth": depth} if tree else {}),
     }
-    return Table(by, sort, columns, cpu_ns / 1000, device_ns / 1000, [*events.health, *rank_notes(events)])
+    return Table(by, sort, columns, cpu_ns / 1000, device_ns / 1000, notes)
 
 
 def _sorted(totals: summing.Totals, sort: str, side: str) -> Ints:

@@ -37,7 +37,10 @@ def detect(job: Job) -> Iterator[Sighting]:
     waited = {pattern: int(host.duration[reads & job.named(pattern)].sum()) for pattern in _KINDS}
     pattern = next(pattern for pattern, ns in waited.items() if 3 * ns >= waited[".*"])
     what, fix = _KINDS[pattern]
+    if job.decoding:
+        fix = "Keep the token on the GPU, and test for the end or print only every few tokens"
     yield Sighting(
+        title="Each token waits for a sync, and the GPU then runs dry" if job.decoding else None,
         evidence=f"The queue is drained by {job.many(callers.sum(), 'sync')} {job.each_step}, led by {what}.",
         fix=fix + ("; copy inputs with non_blocking=True" if (callers & uploads).any() else ""),
         assumption="no sync is left in the step",

@@ -53,6 +53,13 @@ def diagnose(job: Job, pricer: Pricer) -> Diagnosis:
             kept = float(np.clip((pricer.saved_ns(together) - saved) / alone, 0, 1)) if saved and alone else 1
             worst, expected, best = (gain * kept for gain in each.gain_ms)
             each.gain_ms, saved = (worst, expected, best), saved + alone * kept
+            if not _matters(each, job) and not all(other.rule.claims for other in found):
+                # It is still a fault, and worth fixing for whoever cannot make the larger change.
+                shared = "the first finding would win the same time"
+                each.gain_ms, each.sighting = (
+                    None,
+                    msgspec.structs.replace(each.sighting, assumption=shared, stake_ms=alone / 1e6, always=True),
+                )
     found.sort(key=lambda each: -each.weight)
     findings = [each for each in found if _matters(each, job)]
     for each in findings:
@@ -72,7 +79,7 @@ def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
             if sighting.change is None:
                 yield Priced(rule, sighting, None, 1 if rule.cause is job.verdict else UNPRICED_WEIGHT)
                 continue
-            change = _unclaimed(sighting.change, job, claimed_work)
+            change = _unclaimed(sighting.change, job, claimed_work) if rule.claims else sighting.change
             found = Priced(rule, msgspec.structs.replace(sighting, change=change), None)
             expected = pricer.gain_ms(change, Outlook.EXPECTED, found.cause)
             found.gain_ms = expected, expected, expected
@@ -83,7 +90,8 @@ def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
                 drift = GAIN_DRIFT * expected + min(STEP_DRIFT * job.step_ms, expected / 2)
                 best = min(max(best, expected) + drift, job.step_ms)
                 found.gain_ms = max(min(worst, expected) - drift, 0), min(expected, best), best
-                _claim(change, job, claimed_work)
+                if rule.claims:
+                    _claim(change, job, claimed_work)
             yield found
 
 

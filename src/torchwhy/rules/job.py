@@ -8,6 +8,7 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.peaks import Peak
 from torchwhy.analysis.phases import updating
 from torchwhy.analysis.places import Places, Spots
 from torchwhy.analysis.replay import Change, Factors, HostFactors
@@ -34,6 +35,7 @@ class Job:
         ledger_ms: Floats,
         verdict: Cause,
         device_name: str,
+        peak: Peak,
     ) -> None:
         self.whole, self.account, self.sample, self.verdict = whole, account, sample, verdict
         self.events = whole.between(sample.start, sample.end, work)
@@ -43,7 +45,8 @@ class Job:
         self.ledger_ms, self.step_ms = ledger_ms, float(ledger_ms.sum())
         self.places = Places(whole)
         self.each_step = "in all" if whole.steps.source == "window" else "a step"
-        self.device_name = device_name
+        self.device_name, self.peak = device_name, peak
+        self.decoding = whole.passes is not None and not whole.passes.prefill.all()
         self.span = Intervals(np.array([sample.start]), np.array([sample.end]))
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
         self.unprofiled_rate = 1.0  # from sampled time to reported time, for the cause of the rule at work

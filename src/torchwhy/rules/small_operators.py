@@ -30,6 +30,8 @@ def detect(job: Job) -> Iterator[Sighting]:
             "CUDA graphs",
             (0.6, 0.25, 0.03),
         )
+        if job.decoding:
+            fix = "A static KV cache under torch.compile(mode='reduce-overhead'), or decode more sequences at once"
         if job.having(Role.GRAPH_LAUNCH).any():
             fix, factors = "Capture more of the step in the CUDA graph, or use a larger batch", (0.9, 0.6, 0.2)
     else:
@@ -48,6 +50,7 @@ def detect(job: Job) -> Iterator[Sighting]:
         # Recording Python's stacks may be most of this overhead, and then there is little to gain.
         factors = 1, (1 + factors[1]) / 2, factors[2]
     yield Sighting(
+        title="Decoding is bound by launching its small kernels" if job.decoding and job.on_gpu else None,
         evidence=evidence,
         fix=fix,
         assumption=assumption,

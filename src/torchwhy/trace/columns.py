@@ -129,6 +129,11 @@ def _rows_of(table: _Table, rows: Ints) -> _Table:
     return type(table)(*(field[rows] if isinstance(field, np.ndarray) else field for field in fields))
 
 
+def no_rows(table: type[_Table]) -> _Table:
+    names = table.__struct_fields__
+    return table(*([] if name in ("names", "texts") else np.empty(0, np.int64) for name in names))
+
+
 class MemoryEvents(msgspec.Struct, eq=False):
     """Allocations and frees, in time order. Older traces leave address and totals at NONE."""
 
@@ -144,7 +149,7 @@ class MemoryEvents(msgspec.Struct, eq=False):
 class Steps(msgspec.Struct, eq=False):
     """The host spans of the steps, in order."""
 
-    source: str  # "marked", "recorded", "optimizer", "repetition" or "window"
+    source: str  # "marked", "recorded", "optimizer", "repetition", "window", or "passes" for one phase of generation
     number: Ints
     start: Ints
     end: Ints

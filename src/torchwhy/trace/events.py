@@ -7,11 +7,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from torchwhy.trace import links, nesting, steps
+from torchwhy.trace import links, nesting, passes, steps
 from torchwhy.trace.arrays import NONE, Ints, Mask, match_names, take
 from torchwhy.trace.columns import DeviceWork, HostEvents, MemoryEvents, Spans, Steps
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Note, Role
+from torchwhy.trace.memory import Census, Failure, Stacks
 from torchwhy.trace.names import MODULE_PREFIX
 from torchwhy.trace.run import Run
 
@@ -43,9 +44,14 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     world_size: int
     ranks: list[int]  # every rank in the input
     health: list[Note]
+    has_timings: bool = True
+    stacks: Stacks | None = None  # of a snapshot
+    failure: Failure | None = None
     # Only a recorded run has the rest.
     run: Run | None = None
     known_steps: Steps | None = None
+    detail: "Events | None" = None  # the detail window on its own clock
+    censuses: list[Census] = []  # before and after the detail window
     lines: Spans | None = None  # of the user's own code
     logged_modules: Spans | None = None
     collections: Intervals = msgspec.field(default_factory=Intervals.none)  # of garbage
@@ -99,6 +105,16 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     @cached_property
     def steps(self) -> Steps:
         return self.known_steps or steps.find_steps(self)
+
+    @cached_property
+    def passes(self) -> passes.Passes | None:
+        """Only where a language model generates."""
+        return passes.find_passes(self)
+
+    def with_steps(self, other: Steps, run: Run | None) -> "Events":
+        part = msgspec.structs.replace(self, known_steps=other, run=run)
+        part.main_thread, part.crew, part.passes = self.main_thread, self.crew, None
+        return part
 
     @cached_property
     def main_thread(self) -> int:

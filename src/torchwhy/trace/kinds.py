@@ -38,6 +38,7 @@ class Role(IntEnum):
     CAPTURE_END = 18
     PROFILER = 19
     STREAM_WAIT = 20
+    UNENDED_STEP = 21  # the recorder's label for what followed a call that never came again
 
 
 class Work(IntEnum):

@@ -1,6 +1,10 @@
 """What `torchwhy run` knows about a job beyond its trace."""
 
+from typing import Annotated
+
 import msgspec
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -62,6 +66,20 @@ class Versions(msgspec.Struct, frozen=True):
     cuda: str | None = None
 
 
+class Request(msgspec.Struct, frozen=True):
+    """One prompt and its answer. The last pass has no time if its end was not seen."""
+
+    start_ns: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+    batch: Count
+    lengths: Annotated[list[Count], msgspec.Meta(min_length=1)]
+    pass_ns: list[Annotated[int, msgspec.Meta(gt=0, le=2**50)]]
+    profiled: list[bool]
+    whole: bool = False
+
+    def unprofiled_ns(self, passes: slice) -> list[int]:
+        return [ns for ns, profiled in zip(self.pass_ns[passes], self.profiled[passes], strict=False) if not profiled]
+
+
 class Run(msgspec.Struct, frozen=True):
     baseline_ns: list[int]  # unprofiled steps as the host saw them
     baseline_total_ns: int | None  # those steps from one device fence to the next
@@ -69,3 +87,4 @@ class Run(msgspec.Struct, frozen=True):
     sites: list[Site]  # what the names of `Events.lines` stand for
     hardware: Hardware = Hardware()
     versions: Versions = Versions()
+    requests: list[Request] = []

@@ -30,9 +30,9 @@ def find_steps(events: "Events") -> Steps:
     if len(windows.start) == 1:
         first, last = int(windows.start[0]), int(windows.end[0])
         if (bounds := _optimizer_bounds(host, on_main, first)) is not None:
-            return _between("optimizer", bounds)
+            return between("optimizer", bounds)
         if (bounds := _repeat_bounds(host, on_main, last)) is not None and _is_outer_loop(events, bounds):
-            return _between("repetition", bounds)
+            return between("repetition", bounds)
     index = np.arange(len(windows.start))
     return Steps("window", index, windows.start, windows.end, np.ones(len(index), dtype=bool), index)
 
@@ -49,7 +49,7 @@ def _marked(host: HostEvents, marks: Ints, windows: Intervals) -> Steps:
     return Steps("marked", number, start, end, host.finished[marks], stretch)
 
 
-def _between(source: str, bounds: Ints) -> Steps:
+def between(source: str, bounds: Ints) -> Steps:
     count = len(bounds) - 1
     whole = np.ones(count, dtype=bool)
     return Steps(source, np.arange(count), bounds[:-1], bounds[1:], whole, np.zeros(count, dtype=np.int64))

@@ -1,0 +1,63 @@
+"""What is known about memory beyond the allocations and frees themselves."""
+
+from enum import IntEnum
+
+import msgspec
+
+from torchwhy.trace.arrays import Ints
+from torchwhy.trace.run import Site
+
+
+class Use(IntEnum):
+    """What a block of memory is for. The recorder writes the same names."""
+
+    PARAMETERS = 0
+    GRADIENTS = 1
+    OPTIMIZER_STATE = 2
+    ACTIVATIONS = 3
+    TEMPORARIES = 4
+    OTHER = 5
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+class Census(msgspec.Struct, frozen=True):
+    """The tensors that Python could see at one moment, one row for each storage."""
+
+    address: Ints
+    size: Ints
+    device: Ints  # NONE for the host's memory
+    use: Ints
+
+
+class Stacks(msgspec.Struct, frozen=True):
+    """Where each memory event of a snapshot came from. The columns point into the lists, or are NONE."""
+
+    sites: list[Site]
+    operators: list[str]
+    site: Ints
+    operator: Ints
+    retried: Ints  # the allocations that first emptied the cache
+    # By device without a history: free bytes in segments that are partly in use, and the block that strands most.
+    stranded: dict[int, tuple[int, int]]
+
+
+class Variable(msgspec.Struct, frozen=True):
+    name: str
+    holds: str
+    bytes: int
+
+
+class Failure(msgspec.Struct, frozen=True):
+    """An allocation that ran out of memory."""
+
+    device: int | None = None
+    requested_bytes: int | None = None
+    free_bytes: int | None = None  # on the device, outside PyTorch's cache
+    allocated_bytes: int | None = None
+    reserved_bytes: int | None = None
+    site: Site | None = None
+    uses: dict[str, int] = {}
+    variables: list[Variable] = []
