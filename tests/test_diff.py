@@ -167,6 +167,27 @@ def test_findings_that_came_and_went():
     assert "pageable-copy" in [finding.rule for finding in result.findings.new]
 
 
+def test_the_change_in_peak_memory(save):
+    def job(megabytes):
+        trace = gpu_job(lambda job: job.run("aten::mm", 500))
+        for at, size, total in ((2, megabytes << 20, megabytes << 20), (8, -megabytes << 20, 0)):
+            args = {"Device Type": 1, "Device Id": 0, "Addr": 64, "Bytes": size, "Total Allocated": total}
+            trace.add("cpu_instant_event", "[memory]", at, at, **args)
+            trace.events[-1]["ph"] = "i"
+        return save(trace)
+
+    result = diff(job(100), job(40))
+    assert result.memory.change_bytes == -60 << 20 == sum(part.change_bytes for part in result.memory.by_holder)
+    assert "100 MiB in A, 40.0 MiB in B (-60.0 MiB)" in repr(result)
+
+
+def test_snapshots_are_compared_by_memory_alone():
+    snapshot = ROOT / "tests" / "fixtures" / "runs" / "format-1" / "rank0.snapshot.pickle"
+    result = diff(snapshot, snapshot)
+    assert (result.verdict, result.ratio, result.memory.change_bytes) == ("unclear", None, 0)
+    assert "in both" in result.to_markdown() and "in both" in result.to_html()
+
+
 def eager_product(job):
     job.run("aten::mm", 500, "ampere_gemm")
     job.run("aten::add", 40, "vectorized_elementwise_kernel add")

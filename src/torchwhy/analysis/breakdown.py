@@ -11,7 +11,8 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
-from torchwhy.analysis.pieces import cut_pieces, number_rows
+from torchwhy.analysis.distortion import MAX_EVENT_NS, MAX_REMOVED_SHARE
+from torchwhy.analysis.pieces import Pieces, cut_pieces, number_rows
 from torchwhy.analysis.places import Places
 from torchwhy.trace.arrays import NONE, Floats, Ints, mask_of, sum_by, take
 from torchwhy.trace.events import Events
@@ -69,11 +70,11 @@ class Breakdown:
         self._events, self._places = events, Places(events)
         self._pieces = pieces = cut_pieces(events, account, self._places)
         self._steps = int(account.counted.sum())
-        self._profiled_ms = sum_by(pieces.cause, pieces.length, len(Cause)) / (self._steps * 1e6)
+        profiled_ms = sum_by(pieces.cause, pieces.length, len(Cause)) / (self._steps * 1e6)
         explained = ledger_ms.copy()
-        explained[Cause.UNATTRIBUTED] = min(ledger_ms[Cause.UNATTRIBUTED], self._profiled_ms[Cause.UNATTRIBUTED])
+        explained[Cause.UNATTRIBUTED] = min(ledger_ms[Cause.UNATTRIBUTED], profiled_ms[Cause.UNATTRIBUTED])
         self.unexplained_ms = float((ledger_ms - explained).sum())
-        self._ms = pieces.length * (explained / np.maximum(self._profiled_ms * self._steps * 1e6, 1e-9))[pieces.cause]
+        self._ms = _fitted(pieces, explained * self._steps * 1e6) / (self._steps * 1e6)
         self.device_ms = float(self._ms[pieces.work != NONE].sum())
         self.sites = [self._places.site(code) for code in range(len(self._places.code.names))]
 
@@ -162,6 +163,18 @@ class Breakdown:
         waiting = np.logical_or.reduce([pieces.cause == cause for cause in waits])
         clocked = np.where(asleep | (pieces.work != NONE), Pace.CLOCK.value, Pace.HOST.value)
         return np.where(waiting, Pace.OTHERS.value, clocked)
+
+
+def _fitted(pieces: Pieces, wanted_ns: Floats) -> Floats:
+    """The pieces at each cause's wanted total. The profiler costs by the event, so a long piece loses little."""
+
+    def total(values: Floats) -> Floats:
+        return np.maximum(np.bincount(pieces.cause, values, len(Cause)), 1e-9)
+
+    length = pieces.length.astype(np.float64)
+    inflated = np.where(pieces.work == NONE, np.minimum(length, MAX_EVENT_NS), 0)
+    length -= inflated * np.clip((total(length) - wanted_ns) / total(inflated), 0, MAX_REMOVED_SHARE)[pieces.cause]
+    return np.asarray(length * (wanted_ns / total(length))[pieces.cause])
 
 
 def add_cost(tasks: dict[Task, Cost], task: Task, cost: Cost, weight: float = 1) -> None:

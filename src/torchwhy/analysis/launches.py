@@ -1,5 +1,6 @@
 """What a step asks of the device, or of the CPU's own kernels, and what asking costs the host."""
 
+import re
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,9 @@ from torchwhy.trace.arrays import NONE, Ints, Mask, flag, match_names, sum_by, t
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
+
+_PREPARES = re.compile(r"aten::(?:to|contiguous|fill_|zero_|zeros\w*)$")
+_OWN_KERNEL = re.compile(r"mm$|_for_cpu|::mkldnn_|::convolution_backward$|::_foreach_|::_fused_(?!sdp)")
 
 
 class Launch(NamedTuple):
@@ -97,11 +101,14 @@ def _works(events: Events, operators: Mask) -> Mask:
     host = events.host
     working = operators & match_names(host.names, host.name, lambda name: "::" in name and not moves_no_data(name))
     working &= host.having(Role.PLAIN)
-    # A product has kernel time of its own, whatever it calls first.
-    products = match_names(host.names, host.name, lambda name: name.endswith("mm"))
-    inner = nesting.subtree_sums(host.parent, working.astype(np.int64)) == 1
-    graphs = operators & match_names(host.names, host.name, lambda name: "cpp_fused" in name)
-    return np.asarray(working & (inner | products) | graphs)
+    # An operator that has another do its work is no kernel. One that only converts or fills a tensor first is.
+    preparing = nesting.inside(host.parent, match_names(host.names, host.name, _PREPARES.match))
+    delegated = working & ~preparing
+    delegates = nesting.subtree_sums(host.parent, delegated.astype(np.int64)) > delegated
+    own_kernel = match_names(host.names, host.name, _OWN_KERNEL.search)
+    generated = operators & match_names(host.names, host.name, lambda name: "cpp_fused" in name)
+    again = take(host.name, host.parent) == host.name
+    return np.asarray((working & (own_kernel | ~delegates) | generated) & ~(again & own_kernel))
 
 
 def _wrappers(events: Events, counted: Mask, self_ns: Ints, count: int) -> Tally:

@@ -27,11 +27,10 @@ def diff(
     steps = steps if steps is None or isinstance(steps, str | int) else list(steps)
     sides = [_runs_in(side) for side in (a, b)]
     examined = [[examine(source, steps=steps, rank=rank, device=device) for source in side] for side in sides]
-    from torchwhy.analysis.scope import Scope
     from torchwhy.api.compared import Comparison
     from torchwhy.results.compare import compare
 
-    return Comparison.of(compare((_name(a), _name(b)), examined[0], examined[1], Scope(steps, device)))
+    return Comparison.of(compare((_name(a), _name(b)), examined[0], examined[1]))
 
 
 def _runs_in(side: Sources) -> list[Source]:

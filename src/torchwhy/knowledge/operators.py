@@ -8,7 +8,9 @@ _VIEWS = (
 )
 _BOOKKEEPING = r"empty\w*|new_empty\w*|resize|resolve_conj|resolve_neg|lift_fresh|result_type|to|contiguous|is_\w+|set"
 _VIEW = re.compile(rf"aten::(?:{_VIEWS})_?$|inductor::_reinterpret_tensor$")
-_NO_DATA = re.compile(rf"aten::(?:{_BOOKKEEPING}|_fused_sdp_choice|dropout)_?$|profiler::|prim::")
+_NO_DATA = re.compile(
+    rf"aten::(?:{_BOOKKEEPING}|_fused_sdp_choice|dropout|_to_copy|zeros\w*|zero)_?$|profiler::|prim::"
+)
 
 
 def is_view(name: str) -> bool:

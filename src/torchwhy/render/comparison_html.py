@@ -1,10 +1,9 @@
 """A comparison as one offline page."""
 
-from torchwhy.knowledge.kernels import short_name
 from torchwhy.render import comparison_words as words
 from torchwhy.render.page import render_page
 from torchwhy.results.comparison import Comparison
-from torchwhy.results.kernel_changes import amount
+from torchwhy.results.kernel_changes import how_many
 
 MAX_ROWS = 12
 
@@ -17,7 +16,6 @@ def comparison_html(comparison: Comparison) -> str:
         words=words,
         splits=splits,
         widest_ms=max((abs(change.change_ms) for _, changes in splits for change in changes), default=0) or 1,
-        short_name=short_name,
-        amount=amount,
+        how_many=how_many,
         most=MAX_ROWS,
     )

@@ -21,6 +21,7 @@ def comparison_markdown(comparison: Comparison) -> str:
         words.memory_sentence(comparison),
         *words.kernel_sentences(comparison, MAX_ROWS),
     ]
+    holders = [[code(name), *cells] for name, *cells in words.holder_rows(comparison, MAX_ROWS)]
     sides = (("A", comparison.a), ("B", comparison.b))
     sections = [
         *(f"> {text(note.message)}" for note in comparison.differences),
@@ -36,6 +37,7 @@ def comparison_markdown(comparison: Comparison) -> str:
             )
             for title, changes in words.splits(comparison, MAX_ROWS)
         ),
+        table(["At the memory peak", "A", "B", "Change"], holders, numeric=(1, 2, 3)) if holders else "",
         bullets([*findings, *map(text, closing)]),
         *(f"Note: {text(note.message)}" for note in comparison.health),
     ]

@@ -2,11 +2,11 @@
 
 from torchwhy.render import comparison_words as words
 from torchwhy.render.style import Style, fit
-from torchwhy.results.comparison import Change, Comparison
+from torchwhy.results.comparison import Comparison
 
 MAX_ROWS = 4
 MAX_KERNELS = 3
-_COLUMN = 10
+_COLUMN = 11
 _LOOKS = {"faster": "green", "slower": "red", "Fixed": "green", "New": "red"}
 
 
@@ -35,7 +35,7 @@ def comparison_text(comparison: Comparison, style: Style, rows: int = MAX_ROWS) 
         if blame
         else [],
         wrapped(comparison.remarks),
-        *_splits(comparison, style, rows),
+        *_tables(comparison, style, rows),
         findings + wrapped([words.remaining_sentence(comparison)]),
         wrapped([words.memory_sentence(comparison), *words.kernel_sentences(comparison, MAX_KERNELS)], rest="  "),
         wrapped([note.message for note in comparison.health], "dim", "Note: "),
@@ -43,16 +43,20 @@ def comparison_text(comparison: Comparison, style: Style, rows: int = MAX_ROWS) 
     return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections if section)
 
 
-def _splits(comparison: Comparison, style: Style, most: int) -> list[list[str]]:
-    splits = list(words.splits(comparison, most))
-    longest = max((len(change.name) for _, changes in splits for change in changes), default=0)
+def _tables(comparison: Comparison, style: Style, most: int) -> list[list[str]]:
+    tables = {
+        f"By {title}": [[change.name, *words.figures(change)] for change in changes]
+        for title, changes in words.splits(comparison, most)
+    }
+    tables["At the memory peak"] = words.holder_rows(comparison, most)
+    longest = max((len(name) for title, rows in tables.items() for name in (title, *(row[0] for row in rows))))
     width = max(min(longest, min(style.width, 110) - 3 * _COLUMN - 2), 12)
 
-    def row(change: Change) -> str:
-        ours, theirs, difference = (cell.rjust(_COLUMN) for cell in words.figures(change))
-        return f"  {fit(change.name, width)}{ours}{theirs}{difference}"
+    def line(name: str, *cells: str) -> str:
+        return fit(name, width + 2) + "".join(cell.rjust(_COLUMN) for cell in cells)
 
-    heads = "".join(title.rjust(_COLUMN) for title in ("A", "B", "Change"))
     return [
-        [style.paint(f"By {title}".ljust(width + 2) + heads, "bold"), *map(row, changes)] for title, changes in splits
+        [style.paint(line(title, "A", "B", "Change"), "bold"), *(line(f"  {name}", *cells) for name, *cells in rows)]
+        for title, rows in tables.items()
+        if rows
     ]

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from torchwhy.knowledge.kernels import short_name
+from torchwhy.knowledge.kernels import parts_of, short_name
 from torchwhy.render import words
 from torchwhy.results.comparison import Change, Comparison, Kernel, Side
 from torchwhy.results.explanation import Finding
-from torchwhy.results.kernel_changes import amount
+from torchwhy.results.kernel_changes import how_many
 from torchwhy.results.splits import DRIFT, UNPROFILED
-from torchwhy.wording import counted, duration, listed
+from torchwhy.wording import counted, duration, last_folders, listed, size
 
 SMALLEST_SHARE = 0.005  # of the longer step
+SMALLEST_MEMORY_SHARE = 0.02
 
 
 def signed(ms: float) -> str:
@@ -62,7 +63,7 @@ def finding_lines(comparison: Comparison) -> Iterator[tuple[str, Finding, str]]:
     for state, findings in (("Fixed", comparison.findings.fixed), ("New", comparison.findings.new)):
         for finding in findings:
             worth = f"about {duration(finding.gain_ms)}" if finding.gain_ms else ""
-            place = f"{finding.where.file}:{finding.where.line}" if finding.where else ""
+            place = f"{last_folders(finding.where.file)}:{finding.where.line}" if finding.where else ""
             yield state, finding, ", ".join(filter(None, [finding.rule, place, worth]))
 
 
@@ -74,20 +75,53 @@ def remaining_sentence(comparison: Comparison) -> str:
 def kernel_sentences(comparison: Comparison, most: int) -> Iterator[str]:
     if not (kernels := comparison.kernels):
         return
-    ours, theirs = map(amount, kernels.count)
+    ours, theirs = map(how_many, kernels.count)
     if kernels.on_device or kernels.appeared or kernels.vanished or ours != theirs:
         what = "GPU operations" if kernels.on_device else "Operators that do work"
         yield f"{what}{' a step' * (comparison.a.step_basis != 'window')}: {ours} in A, {theirs} in B."
-    yield from (merge.message for merge in kernels.merged)
+    yield from (f"In {merge.fused_in.upper()}: {merge.message}" for merge in kernels.merged)
     for title, changed in (("Appeared", kernels.appeared), ("Vanished", kernels.vanished)):
         if changed and most:
             yield f"{title}: {listed([_kernel(each) for each in changed], most)}."
 
 
+def kernel_label(kernel: Kernel) -> str:
+    """A short name can leave out the dtype, which is often all that changed."""
+    name, dtype = short_name(kernel.name), parts_of(kernel.name[:2000]).get("Data type")
+    return f"{name} [{dtype}]" if dtype and "Data type" not in parts_of(name) else name
+
+
 def _kernel(kernel: Kernel) -> str:
-    name = short_name(kernel.name)
+    name = kernel_label(kernel)
     return f"{name if len(name) <= 60 else name[:59] + '…'} ({duration(kernel.ms)})"
 
 
 def memory_sentence(comparison: Comparison) -> str:
-    return ""
+    if not (memory := comparison.memory):
+        return ""
+    what = (
+        f"Peak {'GPU' if memory.on_device else 'CPU'} memory{' (allocated while recording)' * (memory.basis != 'all')}"
+    )
+    if not memory.change_bytes:
+        return f"{what}: {size(memory.a_bytes)} in both."
+    return f"{what}: {size(memory.a_bytes)} in A, {size(memory.b_bytes)} in B ({_signed_size(memory.change_bytes)})."
+
+
+def holder_rows(comparison: Comparison, most: int) -> list[list[str]]:
+    """The holders that account for a notable change in the peak."""
+    if not (memory := comparison.memory):
+        return []
+    least = SMALLEST_MEMORY_SHARE * max(memory.a_bytes, memory.b_bytes)
+    parts = [part for part in memory.by_holder if abs(part.change_bytes) >= least and abs(memory.change_bytes) >= least]
+    return [
+        [
+            part.name,
+            *(size(each) if each else "-" for each in (part.a_bytes, part.b_bytes)),
+            _signed_size(part.change_bytes),
+        ]
+        for part in parts[: most or None]
+    ]
+
+
+def _signed_size(change: int) -> str:
+    return f"{'+' if change > 0 else '-'}{size(abs(change))}"

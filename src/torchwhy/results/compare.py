@@ -8,44 +8,72 @@ import msgspec
 from torchwhy.analysis.drift import Controlled, controlled_ratio
 from torchwhy.analysis.line_pairs import pair_lines
 from torchwhy.analysis.noise import HOST_DRIFT, SAME_WITHIN, Ratio, jitter, time_ratio
-from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
-from torchwhy.results.comparison import Change, Comparison, Findings, Side
+from torchwhy.results.comparison import Change, Comparison, Side
 from torchwhy.results.differences import differences, hardware_of
 from torchwhy.results.explain import Examined, examine
-from torchwhy.results.explanation import Finding
+from torchwhy.results.explanation import Generation
+from torchwhy.results.finding_changes import finding_changes
+from torchwhy.results.findings import where_of
 from torchwhy.results.kernel_changes import kernel_changes, launch_remarks, wrapper_costs
-from torchwhy.results.machine import Machine
+from torchwhy.results.memory_changes import memory_change
 from torchwhy.results.sides import Recording, Runs
-from torchwhy.results.splits import Splitter, line_change
+from torchwhy.results.splits import Splitter
 from torchwhy.trace.kinds import Note
 from torchwhy.trace.run import Site
-from torchwhy.wording import percent
+from torchwhy.wording import duration, percent
 
 # Where two runs are known to have the same settings, a change in all of the work is more likely the machine's.
 SAME_SETTINGS_DRIFT = 0.14
 LEAST_DRIFT = 0.02  # less is left in the ratio
 BLAMED_SHARE = 0.3  # of the change
-BORDERLINE_SHARE = 0.06  # of the step: a finding this small comes and goes between runs
 # The most that the profiler's options slow the host by.
 STACKS_COST, OTHER_OPTIONS_COST = 2.5, 1.3
-_ROUTINE_NOTES = {"steps-inferred", "empty-steps", "partial-steps", "stacks-recorded"}
+_ROUTINE_NOTES = {"steps-inferred", "empty-steps", "partial-steps", "prefill-steps", "stacks-recorded"}
 
 
-def compare(names: tuple[str, str], a: list[Examined], b: list[Examined], scope: Scope) -> Comparison:
+def compare(names: tuple[str, str], a: list[Examined], b: list[Examined]) -> Comparison:
+    if any(each.account is None for each in (*a, *b)):
+        return _without_timings(names, a[0], b[0])
     notes = []
     if {each.explanation.step_basis for each in (*a, *b)} >= {"profiled", "unprofiled"}:
-        a, b = ([_as_profiled(each, scope) for each in side] for side in (a, b))
+        a, b = ([_as_profiled(each) for each in side] for side in (a, b))
         notes.append(Note("profiler", "Not every run has unprofiled steps, so the profiled ones are compared."))
-    ours, theirs = ([Recording(each.events, each.account, each.explanation) for each in side] for side in (a, b))
+    ours, theirs = ([Recording(each, each.account) for each in side if each.account] for side in (a, b))
     return _compare_runs(Runs(names[0], ours), Runs(names[1], theirs), notes)
 
 
-def _as_profiled(examined: Examined, scope: Scope) -> Examined:
+def _without_timings(names: tuple[str, str], a: Examined, b: Examined) -> Comparison:
+    """For a memory snapshot, or a job that ran out of memory before its first step."""
+    ours, theirs = (
+        Side(
+            name, [each.step_ms], each.step_ms, each.step_basis, each.spread.count, each.verdict, each.subject.name, {}
+        )
+        for name, each in zip(names, (a.explanation, b.explanation), strict=True)
+    )
+    return Comparison(
+        differences=[],
+        verdict="unclear",
+        summary="Unclear: only memory can be compared, since not every input has timings.",
+        ratio=None,
+        ratio_range=None,
+        measured_ratio=None,
+        drift=None,
+        a=ours,
+        b=theirs,
+        change_ms=None,
+        findings=finding_changes([a.explanation], [b.explanation]),
+        memory=memory_change(a, b),
+    )
+
+
+def _as_profiled(examined: Examined) -> Examined:
     if not (run := examined.events.run) or examined.explanation.step_basis != "unprofiled":
         return examined
-    events = msgspec.structs.replace(examined.events, run=msgspec.structs.replace(run, baseline_total_ns=None))
-    return examine(events, scope, Machine())
+    events = msgspec.structs.replace(
+        examined.events, run=msgspec.structs.replace(run, baseline_total_ns=None, requests=[])
+    )
+    return examine(events, examined.scope, examined.machine)
 
 
 def _compare_runs(a: Runs, b: Runs, notes: list[Note]) -> Comparison:
@@ -77,11 +105,13 @@ def _compare_runs(a: Runs, b: Runs, notes: list[Note]) -> Comparison:
         by_line=by_line,
         by_module=splitter.by_module(),
         by_operator=splitter.by_operator(),
-        findings=_findings(a, b),
+        findings=finding_changes([each.explanation for each in a.ranked], [each.explanation for each in b.ranked]),
+        memory=memory_change(a.typical.examined, b.typical.examined),
         kernels=kernel_changes(a.typical.launches, b.typical.launches),
         wrappers=wrappers,
         remarks=[
             *([] if obstacle else _noise_remarks(ratio, measured, controlled)),
+            *_generation_remarks(a.typical.explanation.generation, b.typical.explanation.generation),
             *launch_remarks(a.typical, b.typical, wrappers),
         ],
         health=list(_health(a, b)),
@@ -151,19 +181,19 @@ def _is_timed(recording: Recording) -> bool:
 
 
 def _summary(ratio: Ratio) -> str:
-    times = f"{_times(ratio.value)} times as long as A ({_times(ratio.low)} to {_times(ratio.high)})"
+    length = f"{times(ratio.value)} times as long as A ({times(ratio.low)} to {times(ratio.high)})"
     if ratio.outcome == "faster":
-        return f"Faster: B takes {times}, which is {percent(1 - ratio.value)} less time."
+        return f"Faster: B takes {length}, which is {percent(1 - ratio.value)} less time."
     if ratio.outcome == "slower":
-        return f"Slower: B takes {times}" + (
+        return f"Slower: B takes {length}" + (
             f", which is {percent(ratio.value - 1)} more time." if ratio.value < 2 else "."
         )
     if ratio.outcome == "same":
-        return f"The same: B takes {times}."
-    return f"Unclear: B takes {times}, and two runs of one job can differ by that much."
+        return f"The same: B takes {length}."
+    return f"Unclear: B takes {length}, and two runs of one job can differ by that much."
 
 
-def _times(ratio: float) -> str:
+def times(ratio: float) -> str:
     return (
         f"{ratio:,.0f}"
         if ratio >= 100
@@ -179,7 +209,7 @@ def _noise_remarks(ratio: Ratio, measured: Ratio, controlled: Controlled | None)
     if ratio.value != measured.value:
         drift = measured.value / ratio.value
         yield (
-            f"The measured ratio is {_times(measured.value)}, but work that did not change took "
+            f"The measured ratio is {times(measured.value)}, but work that did not change took "
             f"{percent(abs(drift - 1))} {'more' if drift > 1 else 'less'} time in B. That is put down to the machine, "
             "and B's parts are shown at A's speed."
         )
@@ -190,6 +220,11 @@ def _noise_remarks(ratio: Ratio, measured: Ratio, controlled: Controlled | None)
         )
     if ratio.outcome == "unclear":
         yield "For a narrower interval, record several runs a side, taking turns, and pass a folder of each."
+
+
+def _generation_remarks(a: Generation | None, b: Generation | None) -> Iterator[str]:
+    if a and b and a.first_token_ms and b.first_token_ms and a.first_token_basis == b.first_token_basis != "cold":
+        yield f"The first token takes {duration(a.first_token_ms)} in A, and {duration(b.first_token_ms)} in B."
 
 
 def _side(runs: Runs) -> Side:
@@ -203,7 +238,6 @@ def _side(runs: Runs) -> Side:
         bound=explanation.verdict,
         hardware=hardware_of(runs.typical),
         ledger_ms=runs.means(lambda each: each.explanation.ledger_ms),
-        peak_bytes=None,
     )
 
 
@@ -212,40 +246,11 @@ def _blame(by_line: list[Change], ratio: Ratio, step_ms: float, controlled: Cont
     whole = (ratio.value - 1) * step_ms
     shares = {each.where: each.change_ms / whole for each in by_line if each.where}
     if controlled:
-        standing_out = {
-            line_change(site, 0, 0).where: share / (ratio.value - 1)
-            for site, share in controlled.by_line.items()
-            if site
-        }
+        standing_out = {where_of(site): share / (ratio.value - 1) for site, share in controlled.by_line.items() if site}
         if max(standing_out.values(), default=0) >= BLAMED_SHARE or abs(controlled.ratio.value - 1) < LEAST_DRIFT:
             shares = {where: standing_out.get(where, 0) for where in shares}
     where = max(shares, key=shares.__getitem__, default=None)
     return next((each for each in by_line if where and each.where == where and shares[where] >= BLAMED_SHARE), None)
-
-
-def _findings(a: Runs, b: Runs) -> Findings:
-    if "unknown" in (a.typical.explanation.verdict, b.typical.explanation.verdict):
-        return Findings()
-    ours, theirs = _usual_findings(a), _usual_findings(b)
-
-    def is_lacking(finding: Finding, own: Runs, other: Runs) -> bool:
-        seen = [each.explanation for each in other.all]
-        small = (finding.gain_ms or 0) < BORDERLINE_SHARE * own.step_ms
-        return not (small and any(finding.rule in (*each.folded, *(f.rule for f in each.findings)) for each in seen))
-
-    fixed = [each for rule, each in ours.items() if rule not in theirs and is_lacking(each, a, b)]
-    new = [each for rule, each in theirs.items() if rule not in ours and is_lacking(each, b, a)]
-    return Findings(fixed, new, [each for each in theirs.values() if each not in new])
-
-
-def _usual_findings(runs: Runs) -> dict[str, Finding]:
-    """The largest finding of each rule that fires in most of the runs."""
-    found = [{each.rule: each for each in reversed(run.explanation.findings)} for run in runs.all]
-    first = {}
-    for finding in (each for run in (runs.typical, *runs.all) for each in run.explanation.findings):
-        if finding.rule not in first and 2 * sum(finding.rule in run for run in found) > len(found):
-            first[finding.rule] = finding
-    return first
 
 
 def _health(a: Runs, b: Runs) -> Iterator[Note]:

@@ -20,7 +20,6 @@ class Side(msgspec.Struct, frozen=True):
     bound: Verdict
     hardware: str
     ledger_ms: dict[CauseKey, float]
-    peak_bytes: int | None
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -37,6 +36,24 @@ class Findings(msgspec.Struct, frozen=True):
     fixed: list[Finding] = []
     new: list[Finding] = []
     remaining: list[Finding] = []
+
+
+class MemoryPart(msgspec.Struct, frozen=True):
+    name: str
+    a_bytes: int
+    b_bytes: int
+    change_bytes: int
+
+
+class MemoryChange(msgspec.Struct, frozen=True):
+    """The two peaks, and what holds them. With the basis `recorded`, tensors older than the recording are missing."""
+
+    on_device: bool
+    basis: Literal["all", "recorded"]
+    a_bytes: int
+    b_bytes: int
+    change_bytes: int
+    by_holder: list[MemoryPart]
 
 
 class Kernel(msgspec.Struct, frozen=True):
@@ -89,7 +106,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     drift: float | None
     a: Side
     b: Side
-    change_ms: float
+    change_ms: float | None
     blame: Change | None = None
     by_cause: list[Change] = []
     by_phase: list[Change] = []
@@ -97,7 +114,7 @@ class Comparison(msgspec.Struct, frozen=True, kw_only=True):
     by_module: list[Change] = []
     by_operator: list[Change] = []
     findings: Findings = Findings()
-    peak_bytes_change: int | None = None
+    memory: MemoryChange | None = None
     kernels: Kernels | None = None
     wrappers: Wrappers | None = None
     remarks: list[str] = []

@@ -49,22 +49,20 @@ def _identity(kernel: str) -> str:
 
 def _merge(fusion: Fusion, side: Literal["a", "b"], on_device: bool) -> Merge:
     operators, into = listed(fusion.operators, 4), listed([short_name(name) for name in fusion.into], 2)
-    before, after = amount(fusion.kernels_before), amount(fusion.kernels_after)
+    before, after = how_many(fusion.kernels_before), how_many(fusion.kernels_after)
     if fusion.level == "dispatcher":
         product = {True: "the same GEMM kernel", False: "another GEMM kernel", None: "the product"}[fusion.same_product]
         message = (
-            f"Fused in the dispatcher only, in {side.upper()}: {' and '.join(fusion.operators)} are one {into}, "
+            f"Fused in the dispatcher only: {' and '.join(fusion.operators)} are one {into}, "
             f"which copies the bias into the output ({short_name(fusion.copy or '')}) and then runs {product}. "
             f"That is still {after} {'GPU operations' if on_device else 'passes over the output'} a step."
         )
     else:
-        message = (
-            f"Fused in the kernel, in {side.upper()}: {operators} run as {into}, {after} a step in place of {before}."
-        )
+        message = f"Fused in the kernel: {operators} run as {into}, {after} a step in place of {before}."
     return Merge(fusion.level, side, fusion.operators, fusion.into, message)
 
 
-def amount(calls: float) -> str:
+def how_many(calls: float) -> str:
     return f"{calls:,.0f}" if calls >= 9.95 else f"{round(calls, 1):g}" if calls >= 0.1 else f"{calls:.1g}"
 
 
@@ -83,8 +81,8 @@ def launch_remarks(a: Recording, b: Recording, wrappers: Wrappers | None) -> Ite
         busy = plain.timing.device_share
         yield (
             f"{side} replays {counted(max(round(graphs.graph_replays), 1), 'CUDA graph')} a step. The host makes "
-            f"{amount(ours.launch_calls)} launches in {duration(ours.host_ms)} in A, and "
-            f"{amount(theirs.launch_calls)} in {duration(theirs.host_ms)} in B."
+            f"{how_many(ours.launch_calls)} launches in {duration(ours.host_ms)} in A, and "
+            f"{how_many(theirs.launch_calls)} in {duration(theirs.host_ms)} in B."
         ) + (
             f" Without graphs the GPU is already busy {percent(busy)} of the time, so they have little to win."
             * (busy >= BUSY_SHARE)

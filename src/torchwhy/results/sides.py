@@ -12,16 +12,16 @@ from torchwhy.analysis.breakdown import Breakdown, Cost, Task, add_cost
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.launches import Launches, launches_of
 from torchwhy.analysis.noise import Timing
-from torchwhy.results.explanation import Explanation
-from torchwhy.trace.events import Events
+from torchwhy.results.explain import Examined
 from torchwhy.trace.run import Site
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 
 class Recording:
-    def __init__(self, events: Events, account: Account, explanation: Explanation) -> None:
-        self.events, self.account, self.explanation = events, account, explanation
+    def __init__(self, examined: Examined, account: Account) -> None:
+        events, explanation = examined.events, examined.explanation
+        self.examined, self.events, self.account, self.explanation = examined, events, account, explanation
         ledger: Mapping[str, float] = {str(cause): ms for cause, ms in explanation.ledger_ms.items()}
         self.breakdown = Breakdown(events, account, np.array([ledger.get(cause.key, 0.0) for cause in Cause]))
         self.own_ms = max(explanation.step_ms - ledger.get("profiler", 0), 1e-9)
@@ -43,6 +43,7 @@ class Runs:
     def __init__(self, name: str, recordings: list[Recording]) -> None:
         self.name, self.all = name, recordings
         self.typical = sorted(recordings, key=lambda each: each.own_ms)[(len(recordings) - 1) // 2]
+        self.ranked = sorted(recordings, key=lambda each: each is not self.typical)
         self.step_ms = self.mean(lambda each: each.explanation.step_ms)
         self.device_share = self.mean(lambda each: each.timing.device_share)
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import TypeVar
 
-import msgspec
-
 from torchwhy.analysis.breakdown import GRAPH, PROFILER
 from torchwhy.analysis.places import group_modules
 from torchwhy.results.comparison import Change
 from torchwhy.results.explanation import Where
+from torchwhy.results.findings import where_of
 from torchwhy.results.sides import Recording, Runs, summed
 from torchwhy.trace.run import Site
+from torchwhy.wording import last_folders
 
 DRIFT = "(the machine's speed)"
 UNPROFILED = "(only in the unprofiled steps)"
@@ -43,7 +43,7 @@ class Splitter:
             return []
         ours, theirs = self._means(lambda each: each.breakdown.by_line)
         ours = summed((site and self._lines.get(site, site), ms) for site, ms in ours.items())
-        return self._changes(ours, theirs, line_change)
+        return self._changes(ours, theirs, _line_change)
 
     def by_module(self) -> list[Change]:
         if not self._both_have(lambda each: any(each.breakdown.by_module)):
@@ -100,9 +100,11 @@ def _change(name: str, a_ms: float, b_ms: float) -> Change:
     return Change(name, a_ms, b_ms, b_ms - a_ms)
 
 
-def line_change(site: Site | None, a_ms: float, b_ms: float) -> Change:
-    if site is None:
-        return _change(NO_LINE, a_ms, b_ms)
-    name = f"{site.file}:{site.line}  in {site.function}" if site.function else str(site)
-    where = Where(site.file, site.line, site.source or None, site.function)
-    return msgspec.structs.replace(_change(name, a_ms, b_ms), where=where)
+def _line_change(site: Site | None, a_ms: float, b_ms: float) -> Change:
+    where = where_of(site)
+    return Change(line_name(where) if where else NO_LINE, a_ms, b_ms, b_ms - a_ms, where)
+
+
+def line_name(where: Where) -> str:
+    code = f"in {where.function}" if where.function else where.source or ""
+    return f"{last_folders(where.file)}:{where.line}  {code}".rstrip()
