@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 
 from torchwhy.api import reading
+from torchwhy.api.report import Report, report
 from torchwhy.errors import TorchwhyError
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 RUNS_FOLDER = Path("torchwhy-runs")
 TABLE_FILE = "operators.txt"
+REPORT_FILE = "report.html"
 
 
 def record_job(
@@ -28,6 +30,7 @@ def record_job(
     plan: "Plan",
     on_progress: Callable[[str], None],
     on_explained: Callable[["Explanation", Path], None],
+    on_ended: Callable[[Path], None] = lambda folder: None,
     **options: Any,
 ) -> int:
     """Run a command, and explain it as soon as it is recorded. Returns its status, negative for a signal."""
@@ -35,15 +38,21 @@ def record_job(
 
     def on_recorded(folder: Path) -> None:
         try:
-            on_explained(reading.explain(_finish(folder), **options), folder)
+            trace = _finish(folder)
+            explanation = reading.explain(trace, **options)
+            if failure := _leave_report(trace, folder, **options):
+                on_progress(failure)
+            on_explained(explanation, folder)
         except TorchwhyError as error:
             on_progress(str(error))
 
     folder = claim_folder(folder) if folder else _new_folder(program_name(command))
     try:
-        return launch(command, folder, plan, on_progress, on_recorded)
+        status = launch(command, folder, plan, on_progress, on_recorded)
     except OSError as error:
         raise TorchwhyError(f"Cannot start {command[0]}: {error.strerror}.") from error
+    on_ended(folder)
+    return status
 
 
 def claim_folder(folder: Path) -> Path:
@@ -85,8 +94,17 @@ def _finish(folder: Path) -> "Trace":
     return trace
 
 
+def _leave_report(trace: "Trace", folder: Path, **options: Any) -> str | None:
+    """Write the report into a run folder, or say why not."""
+    try:
+        report(trace, **options).save(folder / REPORT_FILE)
+    except Exception as error:  # Whatever goes wrong with the page, the answer must still be given.
+        return f"There is no {REPORT_FILE}: {error}"
+    return None
+
+
 class Profile:
-    """Records a block of code. Afterwards it prints, and shows in a notebook, as its explanation."""
+    """Records a block of code. Afterwards it prints as its explanation, and a notebook shows its report."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         from torchwhy.record.block import BlockRecorder
@@ -117,13 +135,20 @@ class Profile:
     def trace(self) -> "Trace":
         if self._failure:
             raise TorchwhyError(self._failure)
-        return reading.load(self.folder) if self._scratch else _finish(self.folder)
+        if self._scratch:
+            return reading.load(self.folder)
+        trace = _finish(self.folder)
+        _leave_report(trace, self.folder)
+        return trace
 
     def explain(self, **options: Any) -> "Explanation":
         return reading.explain(self.trace, **options)
 
     def table(self, **options: Any) -> "Table":
         return reading.table(self.trace, **options)
+
+    def report(self, **options: Any) -> Report:
+        return report(self.trace, **options)
 
     def __repr__(self) -> str:
         try:
@@ -133,7 +158,7 @@ class Profile:
 
     def _repr_html_(self) -> str | None:
         try:
-            return self.explain()._repr_html_()
+            return self.report()._repr_html_()
         except TorchwhyError:
             return None
 

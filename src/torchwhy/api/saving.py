@@ -1,12 +1,41 @@
 """Writing a result to a file: whole or not at all."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from torchwhy.errors import TorchwhyError
+
+_TRACE_SUFFIXES = re.compile(r"(?:\.(?:pt|trace|json|pickle|pkl|gz|zst|xz|bz2))+$", re.IGNORECASE)
+_OUR_OUTPUT = re.compile(r"\.html?$|\.perfetto\.json(?:\.gz)?$")
+
+
+class Inputs:
+    """What a result was read from, which writing it must not destroy."""
+
+    def __init__(self, source: object, files: Sequence[Path]) -> None:
+        self._source = Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else None
+        self._paths = [path.absolute() for path in (self._source, *files) if path]
+
+    def output(self, wanted: str | os.PathLike[str] | None, suffix: str) -> Path:
+        """The file to write. A folder, or nothing, gets one that is named after the input."""
+        path = Path(wanted or "").expanduser()
+        if os.path.isdir(path):
+            name = _TRACE_SUFFIXES.sub("", self._source.resolve().name) if self._source else ""
+            path /= (name[:200] or "torchwhy") + suffix
+        if os.path.exists(path) and any(self._holds(each, path) for each in self._paths):
+            raise TorchwhyError(f"{path} is part of the input, which is never overwritten. Choose another file.")
+        return path
+
+    @staticmethod
+    def _holds(source: Path, path: Path) -> bool:
+        folder = source.parent if os.path.exists(source.parent / "run.json") else source
+        if path.resolve().is_relative_to(folder.resolve()) and not _OUR_OUTPUT.search(path.resolve().name):
+            return True
+        return os.path.exists(source) and path.samefile(source)
 
 
 @contextmanager

@@ -1,10 +1,13 @@
 """Results that show themselves: as text when printed, as HTML in a notebook."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 import torchwhy.results.explain  # noqa: F401 - loaded here, while other cores decode
+from torchwhy.errors import TorchwhyError
 from torchwhy.render import formats
 from torchwhy.render.efficiency_text import efficiency_text
 from torchwhy.render.explanation_text import explanation_text
@@ -15,13 +18,18 @@ from torchwhy.results import efficiency, explanation, table
 if TYPE_CHECKING:
     import polars as pl
 
+    from torchwhy.results.explain import Examined
 
-class Explanation(explanation.Explanation, frozen=True, kw_only=True):
+
+class Explanation(explanation.Explanation, frozen=True, kw_only=True, dict=True):
     """Why a job is slow. Its attributes are the keys of `explain --json`."""
 
     @classmethod
-    def of(cls, result: explanation.Explanation) -> Self:
-        return cls(**msgspec.structs.asdict(result))
+    def of(cls, result: explanation.Explanation, examine: "Callable[[], Examined] | None" = None) -> Self:
+        """`examine` fetches the evidence again when a notebook shows the report, so a result need not hold it."""
+        shown = cls(**msgspec.structs.asdict(result))
+        shown.__dict__["examine"] = examine
+        return shown
 
     def to_json(self) -> str:
         return formats.to_json(self)
@@ -38,9 +46,16 @@ class Explanation(explanation.Explanation, frozen=True, kw_only=True):
         return explanation_text(self, Style())
 
     def _repr_html_(self) -> str:
-        from torchwhy.render.explanation_html import explanation_html
+        from torchwhy.render.page import framed
+        from torchwhy.render.report_html import report_html
+        from torchwhy.results.report.contents import contents_of
 
-        return explanation_html(self)
+        contents = None
+        with suppress(TorchwhyError):  # the trace is gone, so the first screen is all there is
+            examine = self.__dict__.get("examine")
+            if examine and Explanation.of((examined := examine()).explanation) == self:
+                contents = contents_of(examined)
+        return framed(report_html(self, contents))
 
 
 class _Rows:

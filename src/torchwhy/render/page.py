@@ -1,12 +1,12 @@
 """The shell of every HTML page: one file that needs no network, in which all values are escaped."""
 
+import re
 from functools import cache
-from html import escape
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from torchwhy import wording
 from torchwhy.render.plot import Axis, Series
@@ -22,7 +22,8 @@ def render_page(template: str, **values: Any) -> str:
 def framed(page: str, height: int = 720) -> str:
     """A page for a notebook. The sandbox keeps its styles and scripts apart from the notebook's."""
     style = f"width:100%;height:{height}px;border:1px solid #8884;border-radius:8px"
-    return f'<iframe title="torchwhy" sandbox="allow-scripts" style="{style}" srcdoc="{escape(page)}"></iframe>'
+    quoted = page.replace("&", "&amp;").replace('"', "&quot;")
+    return f'<iframe title="torchwhy" sandbox="allow-scripts" style="{style}" srcdoc="{quoted}"></iframe>'
 
 
 @cache
@@ -36,13 +37,20 @@ def _environment() -> jinja2.Environment:
         optimized=False,  # a template is rendered once, so compiling it is most of its cost
         finalize=_shown,
     )
-    environment.filters.update(duration=wording.duration, percent=wording.percent, counted=wording.counted)
+    for name in ("duration", "percent", "counted", "scaled"):
+        environment.filters[name] = getattr(wording, name)
+    environment.filters["prose"] = _prose
     environment.globals.update(stylesheet=_stylesheet, Axis=Axis, Series=Series)
     return environment
 
 
 def _shown(value: object) -> object:
     return wording.printable(value) if type(value) is str else "" if value is None else value
+
+
+def _prose(sentence: str) -> Markup:
+    """Our sentences mark commands with backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(wording.printable(sentence)))))
 
 
 def _stylesheet(name: str) -> Markup:

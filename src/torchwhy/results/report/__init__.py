@@ -1,0 +1,1 @@
+"""All that the HTML report shows. The page draws these figures and computes none."""

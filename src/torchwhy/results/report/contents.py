@@ -1,0 +1,48 @@
+"""Puts the report together from an examined trace."""
+
+import msgspec
+
+from torchwhy.analysis.views import Selection
+from torchwhy.results.explain import Examined
+from torchwhy.results.report.evidence import Evidence, evidence_for
+from torchwhy.results.report.excerpt import Excerpt, choose_excerpt
+from torchwhy.results.report.lanes import Lanes
+from torchwhy.results.report.roofline import Roofline, roofline
+from torchwhy.results.report.sheet import Sheet, Slices
+from torchwhy.results.report.step_bars import StepBar, step_bars
+from torchwhy.results.report.tables import Flame, Rows, tables_and_flames
+
+
+class Timeline(msgspec.Struct, frozen=True):
+    slices: Slices
+    excerpt: Excerpt
+    memory: None = None
+
+
+class Contents(msgspec.Struct, frozen=True, kw_only=True):
+    """What the report shows beyond the explanation."""
+
+    steps: list[StepBar]
+    timeline: Timeline
+    evidence: list[Evidence]  # of each finding
+    tables: list[Rows]
+    flames: list[Flame]
+    roofline: Roofline
+    ranks: Timeline | None = None
+
+
+def contents_of(examined: Examined) -> Contents:
+    events, account, scope = examined.events, examined.account, examined.scope
+    selection, excerpt = Selection(events, scope), choose_excerpt(events, account)
+    lanes = Lanes(Sheet(), events, account, excerpt)
+    lanes.draw(scope.device)
+    tables, flames = tables_and_flames(selection)
+    findings = zip(examined.explanation.findings, examined.spots, strict=True)
+    return Contents(
+        steps=step_bars(events, account),
+        timeline=Timeline(lanes.sheet.finish(), excerpt),
+        evidence=[evidence_for(finding, spots, lanes) for finding, spots in findings],
+        tables=tables,
+        flames=flames,
+        roofline=roofline(selection, examined.machine.peak(examined.explanation.subject.name)),
+    )
