@@ -8,7 +8,6 @@ from torchwhy.api import reading
 from torchwhy.api.saving import Inputs, save_text
 
 if TYPE_CHECKING:
-    from torchwhy.api.shown import Explanation
     from torchwhy.results.explain import Examined
 
 SUFFIX = ".report.html"
@@ -22,7 +21,7 @@ class Report:
         from torchwhy.render.report_html import report_html
         from torchwhy.results.report.contents import contents_of
 
-        self.explanation: Explanation = Explanation.of(examined.explanation)
+        self.explanation = Explanation.of(examined.explanation)
         self.html = report_html(examined.explanation, contents_of(examined))
         self._inputs = inputs
 

@@ -18,7 +18,8 @@ def pack(figures: object) -> str:
 
     def column(values: Ints) -> dict[str, list[int]]:
         # Neighbours are alike, so their differences are small, and the same byte of each compresses well together.
-        steps = np.diff(values.astype(np.int64, copy=False), prepend=0)
+        steps = values.astype(np.int64)
+        steps[1:] -= values[:-1]
         unsigned = ((steps << 1) ^ (steps >> 63)).astype("<u8")
         width, offset = (int(unsigned.max(initial=0)).bit_length() + 7) // 8, sum(map(len, planes))
         planes.append(unsigned.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes())

@@ -1,5 +1,7 @@
 """What the page says about a selected event."""
 
+import re
+
 import numpy as np
 
 from torchwhy.knowledge.glossary import event_meaning
@@ -11,6 +13,17 @@ from torchwhy.trace.events import Events
 from torchwhy.trace.resources import decode_resources
 from torchwhy.trace.shapes import describe_inputs
 from torchwhy.wording import scaled
+
+_FOLDER = re.compile(r"^[^<\s]*[/\\](?=[^/\\\s]+(?:\(\d+\): |\.py:\d))")
+
+
+def without_folder(name: str) -> str:
+    """A frame or a line, with only the name of its file."""
+    return _FOLDER.sub("", name)
+
+
+def source_meaning(name: str) -> Meaning | None:
+    return Meaning(short, "", {}) if (short := without_folder(name)) != name else None
 
 
 def host_meaning(name: str) -> Meaning | None:

@@ -169,7 +169,7 @@ class Lanes:
             spans.end,
             lane=self._lanes(spans.thread, order, title, hint, levels),
             level=nesting.depths(spans.parent),
-            name=sheet.names(spans.names, spans.name),
+            name=sheet.names(spans.names, spans.name, describe.source_meaning),
             look=sheet.looks([look]),
             parent=np.where(spans.parent == NONE, NONE, spans.parent + sheet.size),
             critical=self._on_path(spans),

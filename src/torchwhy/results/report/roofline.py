@@ -7,6 +7,7 @@ from torchwhy.analysis.roofline import Rate, operator_rates
 from torchwhy.analysis.views import Selection
 
 MAX_POINTS = 120
+LEAST_SHARE = 0.005  # of the largest operator's time
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -45,6 +46,7 @@ def roofline(selection: Selection, peak: Peak) -> Roofline:
             missing="No operator here has a known cost. Compiled regions and graphs hide theirs, and old traces "
             "lack the data types: record an eager run with `torchwhy run`."
         )
+    points = [point for point in points if point.rate.ns >= LEAST_SHARE * points[0].rate.ns]
     intensities = [point.flops_per_byte for point in points]
     peaks = sorted({point.rate.peak_tflops for point in points if point.rate.peak_tflops}, reverse=True)
     roofs = [_roof(tflops, peak.bandwidth, min(intensities), max(intensities)) for tflops in peaks]
@@ -53,7 +55,7 @@ def roofline(selection: Selection, peak: Peak) -> Roofline:
 
 def _roof(tflops: float, gb_per_s: float | None, low: float, high: float) -> Roof:
     if not gb_per_s:
-        return Roof(tflops, None, [(low, tflops), (high, tflops)])
+        return Roof(tflops, None, [(low / 2, tflops), (high * 2, tflops)])
     ridge = 1000 * tflops / gb_per_s
     corners = min(low, ridge / 2), ridge, max(high, ridge * 2)
     return Roof(tflops, ridge, [(x, min(tflops, x * gb_per_s / 1000)) for x in corners])

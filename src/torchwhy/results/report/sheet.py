@@ -1,6 +1,7 @@
 """A timeline as the page holds it: lanes, and one table of the slices drawn in them."""
 
 from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from torchwhy.trace.arrays import NONE, Ints, distinct, map_names
 from torchwhy.wording import printable
 
 MAX_NAME_LENGTH = 2000
-MAX_NAMED_KINDS = 3000  # past this many names and details, the rest go without a meaning or details
+MAX_EXPLAINED = 20_000  # distinct names, or sets of facts, of one sort; the rest go without
 
 # Columns that a slice may lack. The first five are other slices: what it lies in, or was launched by.
 _OPTIONAL = ("parent", "source", "module", "label", "forward", "facts", "own", "device", "queued", "critical")
@@ -67,9 +68,11 @@ class Sheet:
         return np.array([self._looks[look] for look in looks])
 
     def names(self, names: Sequence[str], codes: Ints, explain: Callable[[str], Meaning | None] | None = None) -> Ints:
+        asked = count()
+
         def number(name: str) -> int:
             code = self._names[name := shown(name)]
-            if explain and len(self._meanings) < MAX_NAMED_KINDS and (meaning := explain(name)):
+            if explain and next(asked) < MAX_EXPLAINED and (meaning := explain(name)):
                 self._meanings[code] = meaning
             return code
 
@@ -81,7 +84,7 @@ class Sheet:
         kind, example = np.searchsorted(kinds, keys), np.zeros(len(kinds), dtype=np.int64)
         example[kind] = np.arange(len(keys))
         numbers = np.full(len(kinds), NONE)
-        for position, row in enumerate(example[: 10 * MAX_NAMED_KINDS].tolist()):
+        for position, row in enumerate(example[:MAX_EXPLAINED].tolist()):
             if facts := describe(row):
                 numbers[position] = len(self._facts)
                 self._facts.append({title: shown(text) for title, text in facts.items()})

@@ -9,11 +9,14 @@ from torchwhy.analysis import totals as summing
 from torchwhy.analysis.views import VIEWS, Selection
 from torchwhy.errors import TorchwhyError
 from torchwhy.knowledge.kernels import short_name
+from torchwhy.results.report.describe import without_folder
 from torchwhy.results.report.sheet import shown
 from torchwhy.trace.arrays import NONE
 
 MAX_ROWS = 3_000
 MAX_BOXES = 2_500
+
+_SHORTENERS = {"kernel": short_name, "function": without_folder}
 
 
 class Rows(msgspec.Struct, frozen=True):
@@ -31,6 +34,7 @@ class Flame(msgspec.Struct, frozen=True):
     key: str
     side: str  # "cpu" or "device"
     name: list[str]
+    short: list[str]
     parent: list[int]
     start: list[float]
     share: list[float]
@@ -69,8 +73,8 @@ def _rows(key: str, totals: summing.Totals) -> Rows:
     rows = used[np.argsort(-np.asarray(weight)[used], kind="stable")[:MAX_ROWS]]
     names = [shown(totals.names[row]) for row in rows.tolist()]
     columns: dict[str, list[Any]] = {"name": names, "calls": totals.calls[rows].tolist()}
-    if key == "kernel":
-        columns["short"] = list(map(short_name, names))
+    if key in _SHORTENERS:
+        columns["short"] = list(map(_SHORTENERS[key], names))
     for side in sides:
         columns[f"self_{side}"] = totals.ns[f"self_{side}"][rows].tolist()
         columns[f"share_{side}"] = shares[side][rows].round(6).tolist()
@@ -87,7 +91,8 @@ def _flame(key: str, side: str, tree: summing.Totals) -> Flame:
     # A parent comes first and never takes less than its child, so the heaviest boxes are still a tree.
     heaviest = np.argsort(-total, kind="stable")[: min(MAX_BOXES, int((total > 0).sum()))]
     box_of, free = {NONE: NONE}, {NONE: 0}
-    rows, parents, starts = [], [], []
+    rows: list[int] = []
+    parents, starts = [], []
     for row, above, ns in zip(heaviest.tolist(), tree.parent[heaviest].tolist(), total[heaviest].tolist(), strict=True):
         if above in box_of:
             box_of[row], free[row] = len(rows), free[above]
@@ -97,4 +102,4 @@ def _flame(key: str, side: str, tree: summing.Totals) -> Flame:
             starts.append(free[row] / whole)
     names = [shown(tree.names[row]) for row in rows]
     figures = (column[rows].tolist() for column in (total / whole, total, tree.ns[f"self_{side}"], tree.calls))
-    return Flame(key, side, names, parents, starts, *figures)
+    return Flame(key, side, names, list(map(without_folder, names)), parents, starts, *figures)

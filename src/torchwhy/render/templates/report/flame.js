@@ -34,7 +34,7 @@ export function showFlames(root, flames) {
       if (width < MIN_SHARE) return;
       const className = flame.name[box].startsWith("(") ? "root" : flame.key === "module" ? "module" : "code";
       const button = make("button", { className, title: about(box), onclick: () => choose(box) });
-      if (width >= MIN_LABEL_SHARE) button.append(flame.name[box]);
+      if (width >= MIN_LABEL_SHARE) button.append(flame.short[box]);
       else button.tabIndex = -1;
       button.onfocus = button.onpointerenter = () => (status.value = about(box));
       Object.assign(button.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${depth[box] * BOX_HEIGHT}px` });

@@ -13,8 +13,8 @@
  * @typedef {{slices: Slices, excerpt: Excerpt, memory: Curve | null}} TimelineData
  * @typedef {{start: number, end: number, selected: number, slices: number[], bands: [number, number][]}} Evidence
  * @typedef {{key: string, count: number, columns: Record<string, any[]>}} Rows
- * @typedef {{key: string, side: string, name: string[], parent: number[], start: number[], share: number[],
- *   total: number[], own: number[], calls: number[]}} Flame
+ * @typedef {{key: string, side: string, name: string[], short: string[],
+ *   parent: number[], start: number[], share: number[], total: number[], own: number[], calls: number[]}} Flame
  * @typedef {{timeline: TimelineData, ranks: TimelineData | null, evidence: Evidence[], tables: Rows[],
  *   flames: Flame[]}} Figures
  */

@@ -53,9 +53,7 @@ export function showTables(root, tables, find) {
       return make("td", { className: "name" }, button);
     }
     const text = !value ? "–" : key === "calls" ? whole(value) : key.startsWith("share") ? percent(value) : duration(value);
-    const element = make("td", { className: "number" }, text);
-    if (key.startsWith("share")) element.style.setProperty("--share", `${100 * value}%`);
-    return element;
+    return make("td", { className: key === state.sort ? "number sorted" : "number" }, text);
   }
 
   function draw() {

@@ -1,0 +1,1 @@
+"""A trace to open in Perfetto: its own events, put right, and tracks that explain them."""
