@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 TORCH := torch==2.13.0
 HTA := benchmarks/.work/hta
+TYPESCRIPT := typescript@5.9.3
+TSC := .venv/node/node_modules/.bin/tsc
 
 .PHONY: demo test lint docs bench
 
@@ -13,11 +15,12 @@ test: .venv/dev.ready
 	$(BIN)/pytest -q -n 2 -m "not alone"
 	$(BIN)/pytest -q -m alone
 
-lint: .venv/dev.ready
+lint: .venv/dev.ready $(TSC)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(TSC)
 
 docs: .venv/dev.ready
 	$(BIN)/python scripts/write_docs.py
@@ -26,6 +29,7 @@ bench: .venv/dev.ready $(HTA)/ready
 	$(BIN)/python benchmarks/speed.py --hta $(HTA)/bin/python
 	$(BIN)/python benchmarks/gains.py
 	$(BIN)/python benchmarks/recorder.py
+	$(BIN)/python benchmarks/report.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -37,6 +41,10 @@ $(BIN)/python:
 .venv/dev.ready: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q $(TORCH) -e '.[dev]'
 	touch $@
+
+# Only to check the types of the report's scripts, which run as they are written.
+$(TSC): | $(BIN)/python
+	npm install --silent --no-audit --no-fund --prefix .venv/node $(TYPESCRIPT)
 
 $(HTA)/ready:
 	$(PYTHON) -m venv $(HTA)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from torchwhy.wording import printable
 
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\d)[.)](?=\s)")
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\d)[.)](?!\S)")
 # Trackers make links of these even where they are escaped, but never inside code.
 _LINKED = re.compile(r"(?<!\S)(\S*(?:://|www\.|@\w|#\d)\S*)")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})

@@ -14,6 +14,7 @@ from torchwhy.rules.catalogue import RULES
 
 _LOOKS = {
     "code": "your code",
+    "function": "your code",
     "module": "module",
     "label": "annotation",
     "operator": "operator",

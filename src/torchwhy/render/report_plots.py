@@ -8,7 +8,9 @@ Plot = tuple[list[Series], Axis, Axis]
 
 
 def roofline(figures: Roofline) -> Plot:
-    series = [Series(f"roof at {_flops(roof.tflops)}", roof.corners, "muted", "dashes") for roof in figures.roofs]
+    peaks = " and ".join(_flops(roof.tflops) for roof in figures.roofs)
+    title = f"peak of {peaks}" + ", by data type" * (len(figures.roofs) > 1)
+    series = [Series("" if n else title, roof.corners, "muted", "dashes") for n, roof in enumerate(figures.roofs)]
     for name, color, is_matrix in (("other operators", "overhead", False), ("matrix work", "input", True)):
         if points := [point for point in reversed(figures.points) if point.rate.cost.is_matrix == is_matrix]:
             dots = [(point.flops_per_byte, point.rate.tflops) for point in points]

@@ -24,11 +24,11 @@ class Excerpt(msgspec.Struct, frozen=True):
     def in_full(self, start: Ints, end: Ints) -> Mask:
         return np.asarray((start <= self.full_end) & (end >= self.full_start))
 
-    def keep(self, start: Ints, end: Ints, most: int = MAX_EVENTS) -> Mask:
+    def keep(self, start: Ints, end: Ints, most: int | None = None) -> Mask:
         """The spans to show. Only the shortest are left out, so what a shown span lies in is shown too."""
         full, length = self.in_full(start, end), end - start
         outside = (start < self.end) & (end > self.start) & ~full
-        return _longest(length, full, most) | _longest(length, outside, OUTLINE_EVENTS)
+        return _longest(length, full, most or MAX_EVENTS) | _longest(length, outside, OUTLINE_EVENTS)
 
 
 def _longest(length: Ints, among: Mask, most: int) -> Mask:
@@ -36,7 +36,7 @@ def _longest(length: Ints, among: Mask, most: int) -> Mask:
     return among if len(lengths) <= most else among & (length > np.partition(lengths, -most - 1)[-most - 1])
 
 
-def choose_excerpt(events: Events, account: Account, most: int = MAX_EVENTS) -> Excerpt:
+def choose_excerpt(events: Events, account: Account) -> Excerpt:
     steps, bounds = events.steps, account.bounds
     asked = np.flatnonzero(account.status != Status.SKIPPED)
     start, end = int(steps.start[asked[0]]), int(bounds.end[asked[-1]])
@@ -45,13 +45,13 @@ def choose_excerpt(events: Events, account: Account, most: int = MAX_EVENTS) -> 
     end = max(end, start + 1)
     times = np.concatenate([events.host.start, events.device.start])
     times = times[(times >= start) & (times <= end)]
-    if len(times) <= most:
+    if len(times) <= MAX_EVENTS:
         return Excerpt(start, end, start, end, "")
 
     # The findings' evidence lies in the sample, so the full part begins there, or as soon before as fills the budget.
     times = np.append(np.sort(times), FOREVER)
-    first = min(int(np.searchsorted(times, choose_sample(events, account).start)), len(times) - 1 - most)
-    full_start, full_end = int(times[first]), min(int(times[first + most]), end)
+    first = min(int(np.searchsorted(times, choose_sample(events, account).start)), len(times) - 1 - MAX_EVENTS)
+    full_start, full_end = int(times[first]), min(int(times[first + MAX_EVENTS]), end)
     earliest = int(times[first - 1]) if first else -FOREVER
     whole = np.flatnonzero((steps.start > earliest) & (bounds.end <= full_end))
     if len(whole):

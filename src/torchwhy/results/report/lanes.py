@@ -17,7 +17,7 @@ from torchwhy.results.report import describe
 from torchwhy.results.report.excerpt import Excerpt
 from torchwhy.results.report.sheet import Meaning, Sheet
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, flag, groups, mask_of, run_starts, sum_by, take
+from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, groups, mask_of, run_starts, sum_by, take
 from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
@@ -123,13 +123,13 @@ class Lanes:
         lane = self.sheet.lane((_Place.SUMMARY, 2), "Critical path", hint, "path")
         side, looks = on_device[firsts[rows]], self.sheet.looks(["path-host", "path-device"])
         name = self.sheet.names(["on the CPU", "on the GPU"], side)
-        self.sheet.add(start[rows], end[rows], lane=lane, name=name, look=looks[side], critical=1)
+        self.sheet.add(start[rows], end[rows], lane=lane, name=name, look=looks[side])
 
     def _threads(self, work: Mask) -> None:
         events, sheet, host = self.events, self.sheet, self.events.host
         exact = events.lines is not None
-        code_hint = "The line of your script that was running." if exact else "Your own functions, without libraries."
-        code = self._source(Places(events).code, 0, "Your code", code_hint, "code", 3, MAX_SOURCE_SPANS)
+        look, code_hint = ("code", "The line that was running.") if exact else ("function", "Without libraries.")
+        code = self._source(Places(events).code, 0, "Your code", code_hint, look, 3, MAX_SOURCE_SPANS)
         modules = self._source(events.modules, 2, "Modules", "Calls of nn.Module.", "module", 3, MAX_SOURCE_SPANS)
         python_hint = "The longest Python calls, libraries included."
         frames = events.frames if not exact else code.spans.subset(np.empty(0, np.int64))
@@ -143,14 +143,14 @@ class Lanes:
         labels = rows[(host.kind[rows] == Kind.LABEL) & host.finished[rows] & (host.role[rows] != Role.STEP)]
         source = code.around(events, origin)
         own_work = sum_by(events.device.launch, events.device.duration, len(host))
-        looks = sheet.looks([*(_KIND_LOOKS[kind] for kind in Kind), "sync"])
+        looks, role = sheet.looks([*(_KIND_LOOKS[kind] for kind in Kind), "sync"]), host.role[rows]
         sheet.add(
             spans.start,
             np.where(host.finished[rows], spans.end, np.clip(self.excerpt.end, spans.start, spans.end)),
             lane=self._lanes(spans.thread, 3, "", "Labels, operators, and the calls that they make to the GPU.", 7),
             level=nesting.depths(spans.parent),
             name=sheet.names(host.names, spans.name, describe.host_meaning),
-            look=looks[np.where(host.role[rows] == Role.SYNC, len(Kind), host.kind[rows])],
+            look=looks[np.select([role == Role.SYNC, role == Role.PROFILER], [len(Kind), Kind.TOOL], host.kind[rows])],
             parent=take(self.host_slices, host.parent[rows]),
             source=np.where(source == NONE, python.around(events, origin), source),
             module=modules.around(events, origin),
@@ -189,9 +189,11 @@ class Lanes:
             lanes[each] = self.sheet.lane((place, not is_main, each, order), shown, hint, folded_levels=folded)
         return lanes[thread]
 
-    def _on_path(self, spans: Spans) -> Mask:
-        on_crew = flag(self.events.crew == self.events.main_thread, spans.thread)
-        return np.asarray(on_crew & (self._path_on_host.overlap(spans.start, spans.end) > 0))
+    def _on_path(self, spans: Spans) -> Ints:
+        """0 for a span off the critical path, 1 for one partly on it, and 2 for one wholly on it."""
+        crew = mask_of(np.array([self.events.main_thread, *self._backward_threads]), len(self.events.crew))
+        overlap = self._path_on_host.overlap(spans.start, spans.end) * crew[spans.thread]
+        return np.where(overlap > 0, 1 + (overlap == spans.duration), 0)
 
     def _streams(self, rows: Ints) -> None:
         device, sheet = self.events.device, self.sheet
@@ -213,7 +215,7 @@ class Lanes:
             parent=take(self.host_slices, launch),
             facts=describe.work_facts(sheet, self.events, rows),
             queued=np.where((launch == NONE) | (device.queued[rows] < 0), NONE, (start - device.queued[rows]).clip(0)),
-            critical=self._path_work[rows],
+            critical=2 * self._path_work[rows],
         )
 
 

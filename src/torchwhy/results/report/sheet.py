@@ -47,6 +47,10 @@ class Slices(msgspec.Struct, frozen=True):
     facts: list[Facts]
     columns: dict[str, Ints]
 
+    @property
+    def looks_in_use(self) -> list[str]:
+        return [self.looks[look] for look in np.flatnonzero(np.bincount(self.columns["look"]))]
+
 
 class Sheet:
     """Collects slices. Each keeps the number that `add` gave it, so later ones can link to it."""

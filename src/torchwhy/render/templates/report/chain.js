@@ -7,7 +7,8 @@ const WORK = ["kernel", "copy", "collective"];
 
 /** @type {Record<string, string>} */
 const ROLES = {
-  code: "Source line", python: "Python function", module: "Module", label: "Annotation", operator: "Operator",
+  code: "Source line", function: "Source",
+  python: "Python function", module: "Module", label: "Annotation", operator: "Operator",
   call: "Runtime call", sync: "Wait for the GPU", tool: "Profiler", kernel: "Kernel", copy: "Copy",
   collective: "Collective", step: "Step", "path-host": "Critical path", "path-device": "Critical path",
 };

@@ -34,7 +34,7 @@ function describe(timeline, id) {
     "GPU time": time("device", 1),
     "Queued for": time("queued"),
     "Starts at": moment(columns.start[id], 1000),
-    "Critical path": columns.critical[id] > 0 ? "on it" : "",
+    "Critical path": ["", "partly on it", "on it"][columns.critical[id]],
     ...(withShapes && slices.facts[columns.facts[withShapes.id]]),
     ...slices.facts[columns.facts[id]],
   };

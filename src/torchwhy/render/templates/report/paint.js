@@ -9,7 +9,7 @@ const BUCKET = 3;
 const MIN_LABEL_WIDTH = 26;
 const CHARACTER_WIDTH = 6.63;
 const TICK_SPACING = 130;
-const FADED = 0.2;
+const FADED = 0.3;
 const SHADES = 4;
 
 /** @typedef {import("./layout.js").Band} Band @typedef {import("./rows.js").Row} Row */
@@ -46,8 +46,8 @@ export class Painter {
   }
 
   /** @param {string} text @param {string} color @param {number} x @param {number} y */
-  write(text, color, x, y, alpha = 1) {
-    this.pen.globalAlpha = alpha;
+  write(text, color, x, y) {
+    this.pen.globalAlpha = 1;
     this.pen.fillStyle = color;
     this.pen.fillText(text, x, y);
   }
@@ -100,27 +100,27 @@ export class Painter {
     if (band.hidden || top > height || top + band.height < 0) return;
     this.fill("line", 0, top + band.height + 3, width, 1);
     if (band.kind === "memory") return this.memory(top, band.height);
-    if (!band.shown && band.rows.length) return this.row(band.rows[0], top + 7, 4, false);
+    if (!band.shown && band.rows.length) return this.row(band.rows[0], top + 7, 4, band.kind);
     const first = Math.max(0, Math.floor(-top / band.rowHeight));
     const stop = Math.min(band.shown, Math.ceil((height - top) / band.rowHeight));
     for (let level = first; level < stop; level++) {
-      const isLedger = band.kind === "ledger" || band.kind === "rank";
-      this.row(band.rows[level], top + level * band.rowHeight, band.rowHeight - 1, isLedger);
+      this.row(band.rows[level], top + level * band.rowHeight, band.rowHeight - 1, band.kind);
     }
   }
 
-  /** @param {Row} row @param {number} y @param {number} height @param {boolean} isLedger */
-  row(row, y, height, isLedger) {
-    const { from, to, marks, width } = this.timeline;
+  /** @param {Row} row @param {number} y @param {number} height @param {string} kind */
+  row(row, y, height, kind) {
+    const { from, to, marks, width, related, marksAreFew } = this.timeline;
+    const isLedger = kind === "ledger" || kind === "rank";
     const { columns, looks } = this.slices;
-    const marked = marks && !isLedger ? row.marked(marks) : null;
+    const marked = marks && kind === "slices" ? row.marked(marks) : null;
     const span = BUCKET / this.scale;
     for (let i = above(row.reach, from - 1); i < row.ids.length && row.start[i] < to; ) {
       const id = row.ids[i];
       const left = this.x(row.start[i]);
       if (columns.length[id] >= span) {
         const right = Math.min(left + columns.length[id] * this.scale, width + 2);
-        this.slice(id, Math.max(left, -1), right, y, height, marked && !marks?.[id] ? FADED : 1, isLedger);
+        this.slice(id, Math.max(left, -1), right, y, height, marked && !marks?.[id] && !related.includes(id) ? FADED : 1, isLedger);
         i++;
         continue;
       }
@@ -129,11 +129,12 @@ export class Painter {
       if (columns.length[row.ids[stop - 1]] >= span && stop - 1 > i) stop--;
       const x = Math.floor(left);
       const extent = Math.min(Math.max(Math.round(this.x(row.reach[stop - 1])) - x, 1), 2 * BUCKET);
+      const hasMark = marked && marked[stop] > marked[i];
       if (isLedger) this.shares(row, i, stop, x, y, extent, height);
-      else if (marked && marked[stop] > marked[i]) this.fill("accent", x, y, Math.max(extent, 2), height);
+      else if (hasMark && marksAreFew) this.fill("accent", x, y, Math.max(extent, 2), height);
       else {
         const density = Math.min(((row.covered[stop] - row.covered[i]) * this.scale) / extent, 1);
-        const alpha = marked ? FADED : 0.4 + (0.6 * Math.round(density * SHADES)) / SHADES;
+        const alpha = hasMark ? 1 : marked ? FADED : 0.4 + (0.6 * Math.round(density * SHADES)) / SHADES;
         this.fill(looks[columns.look[id]], x, y, extent, height, alpha);
       }
       i = stop;
@@ -163,15 +164,15 @@ export class Painter {
     const look = looks[columns.look[id]];
     const x = Math.floor(left);
     const width = Math.floor(right) - x;
-    this.fill(look, x, y, isLedger ? width + 1 : width - 1, height, alpha);
-    if (this.timeline.marks?.[id] && !isLedger) this.fill("accent", x, y + height - 2, width - 1, 2);
+    const standsOut = this.timeline.marksAreFew && this.timeline.marks?.[id] && !isLedger;
+    this.fill(standsOut ? "accent" : look, x, y, isLedger ? width + 1 : width - 1, height, alpha);
     if (width < MIN_LABEL_WIDTH || height < 10) return;
     const room = Math.floor((width - 7) / CHARACTER_WIDTH);
     const name = this.timeline.shortName(id);
     const text = [`${name}  ${duration(columns.length[id])}`, name, name.replace(/^(aten::|idle: |autograd::engine::evaluate_function: )/, "")];
-    const label = text.find((each) => each.length <= room) ?? `${text[2].slice(0, room - 1)}…`;
-    const ink = alpha < 1 ? this.color("muted") : this.color(`on-${look}`) || "#111";
-    this.write(label, ink, x + 4, y + height / 2 + 1, alpha < 1 ? 0.7 : 1);
+    const label = text.find((each) => each.length <= room) ?? (isLedger ? "" : `${text[2].slice(0, room - 1)}…`);
+    const ink = alpha < 1 ? this.color("muted") : this.color(standsOut ? "card" : `on-${look}`) || "#111";
+    this.write(label, ink, x + 4, y + height / 2 + 1);
   }
 
   /** @param {number} top @param {number} height */
@@ -186,7 +187,7 @@ export class Painter {
     this.write(`peak ${size(peaks.curve.peak)}`, this.color("text"), 4, top + 7);
   }
 
-  /** The middle of a slice's start, and its box. @param {number} id @param {number} scrolled */
+  /** Where a slice lies. One on a folded level gets the lowest that shows. @param {number} id @param {number} scrolled */
   box(id, scrolled) {
     const { columns } = this.slices;
     const { layout, width } = this.timeline;

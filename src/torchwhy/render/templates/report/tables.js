@@ -36,7 +36,7 @@ export function showTables(root, tables, find) {
     const onclick = () => {
       Object.assign(state, { sort: key, descending: key === state.sort ? !state.descending : key !== "name" });
       draw();
-      one(holder, "[aria-sort] button", HTMLElement).focus();
+      all(holder, "[aria-sort] button")[0]?.focus();
     };
     const [title, hint] = HEADS[key];
     const ariaSort = key === state.sort ? (state.descending ? "descending" : "ascending") : null;
@@ -86,6 +86,9 @@ export function showTables(root, tables, find) {
     const order = nested ? ["device_total", "cpu_total"] : ["self_device", "self_cpu"];
     Object.assign(state, { table, sort: order.find((key) => key in table.columns), descending: true, limit: FIRST_ROWS });
     draw();
+    // On a narrow screen, the sorted column would be out of sight.
+    const sorted = holder.querySelector("[aria-sort]");
+    if (sorted) holder.scrollLeft += sorted.getBoundingClientRect().right - holder.getBoundingClientRect().right;
   });
   filter.oninput = draw;
   more.onclick = () => {

@@ -21,6 +21,7 @@ export class Timeline extends EventTarget {
   /** @type {import("./payload.js").Evidence | null} */ evidence = null;
   /** @type {number[] | null} */ matches = null;
   showsPath = false;
+  marksAreFew = false; // matches and evidence get a colour; the critical path keeps its own
   #waiting = false;
 
   /** @param {HTMLElement} root @param {import("./payload.js").TimelineData} data */
@@ -159,6 +160,7 @@ export class Timeline extends EventTarget {
     const marks = ids || this.showsPath ? Uint8Array.from(critical, (flag) => Number(!ids && flag > 0)) : null;
     if (marks) for (const id of ids ?? []) marks[id] = 1;
     this.marks = marks;
+    this.marksAreFew = Boolean(ids);
     const path = this.layout.lanes.find((band) => band.kind === "path");
     if (path) this.layout.change(path, { hidden: !this.showsPath });
     this.#changed("marks");
