@@ -40,6 +40,10 @@ def export_with_notes(
     from torchwhy.results.caveats import rank_notes
     from torchwhy.results.export.rewrite import Rewriter
 
+    if not events.has_timings:
+        raise TorchwhyError(
+            "This input holds memory but no timeline, so there is nothing to export. Try `torchwhy report`."
+        )
     if not events.files or not all(file.is_file() for file in events.files):
         raise TorchwhyError("An export reads its trace more than once, so it needs a trace file that is on disk.")
     target = Inputs(source, events.files).output(path, SUFFIX)

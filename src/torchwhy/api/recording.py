@@ -30,7 +30,6 @@ def record_job(
     plan: "Plan",
     on_progress: Callable[[str], None],
     on_explained: Callable[["Explanation", Path], None],
-    on_ended: Callable[[Path], None] = lambda folder: None,
     **options: Any,
 ) -> int:
     """Run a command, and explain it as soon as it is recorded. Returns its status, negative for a signal."""
@@ -48,11 +47,9 @@ def record_job(
 
     folder = claim_folder(folder) if folder else _new_folder(program_name(command))
     try:
-        status = launch(command, folder, plan, on_progress, on_recorded)
+        return launch(command, folder, plan, on_progress, on_recorded)
     except OSError as error:
         raise TorchwhyError(f"Cannot start {command[0]}: {error.strerror}.") from error
-    on_ended(folder)
-    return status
 
 
 def claim_folder(folder: Path) -> Path:
@@ -89,7 +86,7 @@ def _finish(folder: Path) -> "Trace":
     try:
         partial.write_text(table_text(reading.table(trace), Style(width=200), limit=0) + "\n", encoding="utf-8")
         partial.replace(folder / TABLE_FILE)
-    except OSError:  # A full disk must not cost the answer; the table can be printed again.
+    except (OSError, TorchwhyError):  # A full disk, or a job that died before any operator, must not cost the answer.
         partial.unlink(missing_ok=True)
     return trace
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
 
-from torchwhy.read.batch import NO_TIME, _exact_ns
+from torchwhy.read.batch import NO_TIME, exact_ns
 from torchwhy.read.chunks import open_events
 from torchwhy.read.repair import mend_events, mend_text, restore_backslashes
 from torchwhy.read.schema import UNDECODABLE
@@ -48,7 +48,7 @@ def raw_events(path: Path) -> Iterator[tuple[list[RawEvent], list[int]]]:
     with open_events(path) as array:
         for chunk in array.chunks():
             if events := _decode(b"".join([b"[", *chunk, b"]"])):
-                stamped = iter(_exact_ns(stamps) if (stamps := [event.ts for event in events if event.ts]) else [])
+                stamped = iter(exact_ns(stamps) if (stamps := [event.ts for event in events if event.ts]) else [])
                 yield events, [next(stamped) if event.ts else NO_TIME for event in events]
 
 

@@ -1,6 +1,7 @@
 """The report's plots, as the arguments of the `plot` macro."""
 
 from torchwhy.render.plot import Axis, Series
+from torchwhy.results.explanation import MemoryCurve
 from torchwhy.results.report.roofline import Point, Roofline
 from torchwhy.wording import counted, duration, percent, scaled
 
@@ -20,6 +21,28 @@ def roofline(figures: Roofline) -> Plot:
         series,
         Axis.logarithmic("Arithmetic for each byte moved (FLOP/byte)", across),
         Axis.logarithmic("Rate reached (FLOP/s)", up, lambda tflops: scaled(tflops * 1e12, "")),
+    )
+
+
+def memory(curve: MemoryCurve, has_clock: bool) -> Plot:
+    across = curve.ms if has_clock else list(map(float, range(len(curve.ms))))
+    edges = [*across, across[-1] + (across[-1] - across[0]) / len(across)]
+    unit, scale = ("GiB", 2**30) if max(curve.reserved_bytes or curve.allocated_bytes) >= 2**30 else ("MiB", 2**20)
+
+    def stairs(levels: list[int]) -> list[tuple[float, float]]:
+        return [(edges[n + side], level / scale) for n, level in enumerate(levels) for side in (0, 1)]
+
+    series = [
+        Series("held by tensors", [(edges[0], 0), *stairs(curve.allocated_bytes), (edges[-1], 0)], "input", "area")
+    ]
+    if curve.reserved_bytes:
+        series.append(Series("reserved", stairs(curve.reserved_bytes), "muted", "dashes"))
+    ticks = [tick for tick in Axis.linear("", edges).ticks if tick <= edges[-1]] if has_clock else []
+    title = "Time since recording began" if has_clock else "Allocations and frees, in order"
+    return (
+        series,
+        Axis(title, 0, edges[-1], ticks, duration),
+        Axis.linear(unit, (y for s in series for _, y in s.points)),
     )
 
 

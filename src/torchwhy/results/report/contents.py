@@ -4,43 +4,53 @@ import msgspec
 
 from torchwhy.analysis.views import Selection
 from torchwhy.results.explain import Examined
+from torchwhy.results.explanation import MemoryCurve
+from torchwhy.results.memory import over_time
 from torchwhy.results.report.evidence import Evidence, evidence_for
 from torchwhy.results.report.excerpt import Excerpt, choose_excerpt
 from torchwhy.results.report.lanes import Lanes
+from torchwhy.results.report.memory_lane import Curve, memory_curve
 from torchwhy.results.report.roofline import Roofline, roofline
 from torchwhy.results.report.sheet import Sheet, Slices
 from torchwhy.results.report.step_bars import StepBar, step_bars
 from torchwhy.results.report.tables import Flame, Rows, tables_and_flames
 
+MEMORY_POINTS = 300
+
 
 class Timeline(msgspec.Struct, frozen=True):
     slices: Slices
     excerpt: Excerpt
-    memory: None = None
+    memory: Curve | None = None
 
 
 class Contents(msgspec.Struct, frozen=True, kw_only=True):
-    """What the report shows beyond the explanation."""
+    """What the report shows beyond the explanation. An input with no timings has only its memory."""
 
-    steps: list[StepBar]
-    timeline: Timeline
-    evidence: list[Evidence]  # of each finding
-    tables: list[Rows]
-    flames: list[Flame]
-    roofline: Roofline
+    memory: MemoryCurve | None
+    steps: list[StepBar] = []
+    timeline: Timeline | None = None
+    evidence: list[Evidence] = []  # of each finding
+    tables: list[Rows] = []
+    flames: list[Flame] = []
+    roofline: Roofline | None = None
     ranks: Timeline | None = None
 
 
 def contents_of(examined: Examined) -> Contents:
     events, account, scope = examined.events, examined.account, examined.scope
+    memory = over_time(examined.heap, MEMORY_POINTS) if examined.heap else None
+    if account is None:
+        return Contents(memory=memory)
     selection, excerpt = Selection(events, scope), choose_excerpt(events, account)
     lanes = Lanes(Sheet(), events, account, excerpt)
     lanes.draw(scope.device)
     tables, flames = tables_and_flames(selection)
     findings = zip(examined.explanation.findings, examined.spots, strict=True)
     return Contents(
+        memory=memory,
         steps=step_bars(events, account),
-        timeline=Timeline(lanes.sheet.finish(), excerpt),
+        timeline=Timeline(lanes.sheet.finish(), excerpt, memory_curve(events, examined.heap)),
         evidence=[evidence_for(finding, spots, lanes) for finding, spots in findings],
         tables=tables,
         flames=flames,

@@ -70,6 +70,7 @@ class Lanes:
         self.steps()
         self.ledger((_Place.SUMMARY, 1), "CPU time" if self.account.device is None else "GPU time")
         self._critical_path()
+        self._passes()
         launched = self.events.launch_time
         work = excerpt.keep(device.start, device.end) | (excerpt.in_full(launched, launched) & (launched != NONE))
         if only_device is not None:
@@ -124,6 +125,14 @@ class Lanes:
         side, looks = on_device[firsts[rows]], self.sheet.looks(["path-host", "path-device"])
         name = self.sheet.names(["on the CPU", "on the GPU"], side)
         self.sheet.add(start[rows], end[rows], lane=lane, name=name, look=looks[side])
+
+    def _passes(self) -> None:
+        if (passes := self.events.passes) is None:
+            return
+        sheet, rows = self.sheet, self.excerpt.keep(passes.start, passes.end, MAX_SOURCE_SPANS)
+        lane = sheet.lane((_Place.MAIN_THREADS,), "Passes", "Each pass of the model gives one token.")
+        name = sheet.names(["decode", "prefill"], passes.prefill[rows].astype(np.int64))
+        sheet.add(passes.start[rows], passes.end[rows], lane=lane, name=name, look=sheet.looks(["pass"]))
 
     def _threads(self, work: Mask) -> None:
         events, sheet, host = self.events, self.sheet, self.events.host

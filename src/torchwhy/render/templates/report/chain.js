@@ -10,7 +10,8 @@ const ROLES = {
   code: "Source line", function: "Source",
   python: "Python function", module: "Module", label: "Annotation", operator: "Operator",
   call: "Runtime call", sync: "Wait for the GPU", tool: "Profiler", kernel: "Kernel", copy: "Copy",
-  collective: "Collective", step: "Step", "path-host": "Critical path", "path-device": "Critical path",
+  collective: "Collective", step: "Step", pass: "Pass",
+  "path-host": "Critical path", "path-device": "Critical path",
 };
 
 /** @typedef {import("./payload.js").Slices} Slices */

@@ -24,8 +24,8 @@ export function percent(share) {
 
 /** @param {number} bytes */
 export function size(bytes) {
-  const power = Math.max(0, Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1) * 1.0245) / 10)));
-  return power ? `${digits(bytes / 1024 ** power)} ${" KMGT"[power]}iB` : `${bytes} B`;
+  if (bytes >= 1023.5 * 2 ** 20) return `${digits(bytes / 2 ** 30)} GiB`;
+  return bytes > 0 && bytes < 0.005 * 2 ** 20 ? "<0.01 MiB" : `${digits(bytes / 2 ** 20)} MiB`;
 }
 
 /** @param {number} count */

@@ -6,7 +6,7 @@ import { rowsOf } from "./rows.js";
 export const AXIS_HEIGHT = 26;
 export const ROW_HEIGHT = 18;
 const LEDGER_HEIGHT = 30;
-const MEMORY_HEIGHT = 54;
+const MEMORY_HEIGHT = 40;
 const LANE_GAP = 8;
 
 /**
@@ -26,7 +26,7 @@ export class Layout {
     this.lanes = data.slices.lanes.map((lane, number) => this.#band(lane, rows[number]));
     this.bands = [...this.lanes];
     if (data.memory) {
-      const memory = { title: "Memory", hint: "Bytes that tensors hold.", kind: "memory", folded_levels: 1 };
+      const memory = { title: data.memory.title, hint: data.memory.hint, kind: "memory", folded_levels: 1 };
       this.bands.splice(this.bands.findLastIndex((band) => band.pinned) + 1, 0, this.#band(memory, []));
     }
     const buttons = (/** @type {boolean} */ pinned) => this.bands.filter((b) => b.pinned === pinned).map((b) => b.button);

@@ -9,7 +9,7 @@
  * @typedef {{lanes: Lane[], names: string[], meanings: Record<number, Meaning>, looks: string[], facts: Facts[],
  *   columns: Record<Column, Float64Array>}} Slices
  * @typedef {{start: number, end: number, full_start: number, full_end: number}} Excerpt
- * @typedef {{time: Float64Array, bytes: Float64Array, peak: number}} Curve
+ * @typedef {{title: string, hint: string, time: Float64Array, bytes: Float64Array, peak: number}} Curve
  * @typedef {{slices: Slices, excerpt: Excerpt, memory: Curve | null}} TimelineData
  * @typedef {{start: number, end: number, selected: number, slices: number[], bands: [number, number][]}} Evidence
  * @typedef {{key: string, count: number, columns: Record<string, any[]>}} Rows
