@@ -34,7 +34,7 @@ def test_a_folder_of_ranks(tmp_path):
         write(training_trace(steps=3 + rank, rank=rank), tmp_path / f"{'cba'[rank]}.json")
     (tmp_path / "config.json").write_text("{}")
     result = torchwhy.explain(tmp_path)
-    assert (result.subject.rank, result.ranks.count, codes(result)) == (0, 3, ["files-skipped", "one-rank"])
+    assert (result.subject.rank, result.ranks.count, codes(result)) == (0, 3, ["files-skipped"])
     assert len(torchwhy.explain(tmp_path, rank=2).steps) == 5
     with pytest.raises(TorchwhyError, match="no rank 3: it has 0, 1, 2"):
         torchwhy.explain(tmp_path, rank=3)

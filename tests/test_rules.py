@@ -273,6 +273,34 @@ def decode_bandwidth(job, fault):
     token(job, us=400 if fault else 4000)  # an H100 reads its GiB of weights in 320 us
 
 
+def all_reduce(job, us, elements=10**7):
+    with job.within("c10d::allreduce_"), job.within("nccl:all_reduce", "user_annotation", **shaped([elements])):
+        job.run("record_param_comms", us, "ncclDevKernel_AllReduce")
+
+
+def shaped(shape):
+    return {"Input Dims": [shape], "Input type": ["float"]}
+
+
+@case()
+def accumulation_all_reduce(job, fault):
+    for batch in range(3):
+        job.run("aten::mm", 1000)
+        with job.within("autograd::engine::evaluate_function: MmBackward0"):
+            job.run("aten::mm", 1000)
+            if fault or batch == 2:
+                all_reduce(job, 2000)
+    with job.within("Optimizer.step#SGD.step", "user_annotation"):
+        job.run("aten::_fused_sgd_", 100)
+
+
+@case()
+def tiny_collectives(job, fault):
+    job.run("aten::mm", 2000)
+    for _ in range(30):
+        all_reduce(job, 40, 4 if fault else 10**6)
+
+
 def findings(tmp_path, name, fault):
     body, on, steps = CASES[name]
     job = Loop(**({} if on == "gpu" else {"gpu": None})).repeat(lambda job: body(job, fault), steps)

@@ -4,47 +4,61 @@ from importlib import import_module
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "Efficiency",
     "Explanation",
+    "Report",
     "Table",
     "TorchwhyError",
     "Trace",
     "critical_path",
+    "diff",
     "efficiency",
     "explain",
+    "export",
     "handler",
     "label",
     "load",
     "profile",
+    "report",
     "table",
     "what",
 ]
 
 TYPE_CHECKING = False  # typing itself is slow to import
 if TYPE_CHECKING:
+    from torchwhy.api.compared import Comparison
+    from torchwhy.api.comparing import diff
     from torchwhy.api.cycles import handler
+    from torchwhy.api.export import export
     from torchwhy.api.labels import label
     from torchwhy.api.lookup import what
     from torchwhy.api.reading import critical_path, efficiency, explain, load, table
     from torchwhy.api.recording import profile
+    from torchwhy.api.report import Report, report
     from torchwhy.api.shown import Efficiency, Explanation, Table
     from torchwhy.errors import TorchwhyError
     from torchwhy.trace.public import Trace
 
 _HOMES = {
+    "Comparison": "api.compared",
     "Efficiency": "api.shown",
     "Explanation": "api.shown",
+    "Report": "api.report",
     "Table": "api.shown",
     "TorchwhyError": "errors",
     "Trace": "trace.public",
     "critical_path": "api.reading",
+    "diff": "api.comparing",
     "efficiency": "api.reading",
     "explain": "api.reading",
+    "export": "api.export",
     "handler": "api.cycles",
     "label": "api.labels",
     "load": "api.reading",
     "load_ipython_extension": "api.magic",
     "profile": "api.recording",
+    "report": "api.report",
     "table": "api.reading",
     "what": "api.lookup",
 }

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import groupby
 
 # Terminal escapes, line breaks and the marks that reorder text.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -45,6 +46,13 @@ def amount(value: float) -> str:
 
 def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 0.99999 else f"{share:.0%}"
+
+
+def ranges(numbers: list[int], most: int = 8) -> str:
+    """Ascending numbers, as in 0-3, 7."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    shown = ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:most])
+    return f"{shown} and {sum(map(len, runs[most:])):,} more" if len(runs) > most else shown
 
 
 def listed(items: list[int] | list[str], most: int = 8) -> str:

@@ -49,13 +49,12 @@ class Places:
 
     def codes(self, spots: Spots) -> tuple[Ints, Ints]:
         """For each spot, the name in `code` and the name in `Events.modules`, or NONE."""
-        crew = self._events.crew[spots.thread]
+        return self.innermost(self.code, spots), self.innermost(self._events.modules, spots)
 
-        def innermost(spans: Spans) -> Ints:
-            own = spans.enclosing(spots.thread, spots.time)
-            return take(spans.name, np.where(own == NONE, spans.enclosing(crew, spots.time), own))
-
-        return innermost(self.code), innermost(self._events.modules)
+    def innermost(self, spans: Spans, spots: Spots) -> Ints:
+        own = spans.enclosing(spots.thread, spots.time)
+        through_crew = spans.enclosing(self._events.crew[spots.thread], spots.time)
+        return take(spans.name, np.where(own == NONE, through_crew, own))
 
     def heaviest(self, spots: Spots) -> Place:
         """The site with the most weight, and the module that holds at least half of all of it."""

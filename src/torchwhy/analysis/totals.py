@@ -1,5 +1,8 @@
 """Sums calls into rows: one for each name, or one for each chain of names."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -49,6 +52,24 @@ def by_chain(calls: Calls) -> Totals:
         for row, (above, code) in enumerate(zip(parent.tolist(), last_name.tolist(), strict=True)):
             same[row] = first_seen.setdefault((int(same[above]), code), row)
     return _sum(calls, same[chain[:-1]], [names[code] for code in last_name.tolist()], same[parent], as_tree=True)
+
+
+def sum_over_ranks(ranks: Iterable[Totals]) -> Totals:
+    """Rows with the same chain of names are one. The median becomes the mean of the ranks', weighted by calls."""
+    rows: dict[tuple[int, str], int] = {}
+    calls, ns = np.empty(0, np.int64), dict[str, Any]()
+    for own in ranks:
+        merged: list[int] = []
+        for above, name in zip(own.parent.tolist(), own.names, strict=True):
+            merged.append(rows.setdefault((NONE if above == NONE else merged[above], name), len(rows)))
+        calls = np.pad(calls, (0, len(rows) - len(calls)))
+        np.add.at(calls, merged, own.calls)
+        for column, values in own.ns.items():
+            ns[column] = np.pad(total := ns.get(column, values[:0]), (0, len(rows) - len(total)))
+            combine = np.maximum if column.startswith("max") else np.add
+            combine.at(ns[column], merged, values * own.calls if column.startswith("median") else values)
+    ns |= {column: values / np.maximum(calls, 1) for column, values in ns.items() if column.startswith("median")}
+    return Totals([name for _, name in rows], np.array([above for above, _ in rows], dtype=np.int64), calls, ns)
 
 
 def _merge_equal_names(calls: Calls) -> tuple[list[str], Ints]:

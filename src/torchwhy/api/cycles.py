@@ -25,7 +25,10 @@ class Handler:
 
     def __call__(self, profiler: Any) -> None:
         try:
-            result = reading.explain(self._keep(profiler) if self._folder else profiler)
+            from torchwhy.api.shown import Explanation
+
+            # Without a way back to the trace, which each cycle would otherwise keep in memory.
+            result = Explanation.of(reading.examine(self._keep(profiler) if self._folder else profiler).explanation)
             self.results.append(result)
             if self._show:
                 print(result, end="\n\n", flush=True)

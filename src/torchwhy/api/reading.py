@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from torchwhy.errors import TorchwhyError
-from torchwhy.read.load import load_events
+from torchwhy.read.job import Job
+from torchwhy.read.load import load_events, load_input
 
 if TYPE_CHECKING:
     import polars as pl
@@ -44,25 +46,38 @@ def explain(
     watts: float | None = None,
     peak_tflops: float | None = None,
     peak_bandwidth: float | None = None,
+    cluster: str | None = None,
 ) -> "Explanation":
     """Say what bounds the job, account for all of its time, and rank what can be done about it."""
     machine = {"price": price, "watts": watts, "peak_tflops": peak_tflops, "peak_bandwidth": peak_bandwidth}
-    examined = examine(source, steps=steps, rank=rank, device=device, **machine)
+    again = partial(examine, source, steps=steps, rank=rank, device=device, cluster=cluster, **machine)
+    examined = again()
     from torchwhy.api.shown import Explanation
 
-    return Explanation.of(examined.explanation)
+    # A notebook's page reads the source again, so that a result need not hold its trace. A profiler exports only once.
+    return Explanation.of(examined.explanation, (lambda: examined) if hasattr(source, "export_chrome_trace") else again)
 
 
 def examine(
-    source: Source, *, steps: Steps = None, rank: int | None = None, device: int | None = None, **machine: float | None
+    source: Source,
+    *,
+    steps: Steps = None,
+    rank: int | None = None,
+    device: int | None = None,
+    cluster: str | None = None,
+    **machine: float | None,
 ) -> "Examined":
     """What `explain` says, with the events and the account behind it."""
-    events = _events(source, rank)
+    found = _input(source, rank)
     from torchwhy.analysis.scope import Scope
     from torchwhy.results import explain
     from torchwhy.results.machine import Machine
 
-    return explain.examine(events, Scope(steps, device), Machine(**machine))
+    if isinstance(found, Job):
+        from torchwhy.api.jobs import examine_job
+
+        return examine_job(found, Scope(steps, device), Machine(**machine), cluster)
+    return explain.examine(found, Scope(steps, device), Machine(**machine))
 
 
 def table(
@@ -76,14 +91,21 @@ def table(
     steps: Steps = None,
     rank: int | None = None,
     device: int | None = None,
+    cluster: str | None = None,
 ) -> "Table":
     """Sum the time by operator, kernel, shape, annotation, module, function, line or phase; or list the memory."""
-    events = _events(source, rank)
+    found = _events(source, rank) if by == "memory" else _input(source, rank)
     from torchwhy.analysis.scope import Scope
     from torchwhy.api.shown import Table
-    from torchwhy.results.table import tabulate
+    from torchwhy.results.table import Query, tabulate
 
-    return Table.of(tabulate(events, Scope(steps, device, phase), by, sort, contains, tree))
+    scope = Scope(steps, device, phase)
+    if isinstance(found, Job):
+        from torchwhy.api.jobs import tabulate_job
+
+        return Table.of(tabulate_job(found, scope, Query(by or "operator", sort, contains, tree), cluster))
+    by = by or ("operator" if found.has_timings else "memory")
+    return Table.of(tabulate(found, scope, Query(by, sort, contains, tree)))
 
 
 def efficiency(
@@ -114,9 +136,19 @@ def critical_path(source: Source, *, rank: int | None = None, device: int | None
     return critical_path_frame(events, device)
 
 
+def _load_slow_modules() -> None:
+    import_module("torchwhy.api.shown")
+
+
+def _input(source: Source, rank: int | None) -> "Events | Job":
+    if isinstance(source, str | os.PathLike):
+        return load_input(Path(source).expanduser(), rank, _load_slow_modules)
+    return _events(source, rank)
+
+
 def _events(source: Source, rank: int | None) -> "Events":
     if isinstance(source, str | os.PathLike):
-        return load_events(Path(source).expanduser(), rank, lambda: import_module("torchwhy.api.shown"))
+        return load_events(Path(source).expanduser(), rank, _load_slow_modules)
     if hasattr(source, "export_chrome_trace"):
         return _exported(source)
     if not hasattr(source, "events"):

@@ -19,6 +19,7 @@ def explain(
     watts: options.Watts = None,
     peak_tflops: options.PeakTflops = None,
     peak_bandwidth: options.PeakBandwidth = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Say why a recorded job is slow, at which line, and what fixing it will gain."""
     result = torchwhy.explain(
@@ -30,6 +31,7 @@ def explain(
         watts=watts,
         peak_tflops=peak_tflops,
         peak_bandwidth=peak_bandwidth,
+        cluster=cluster,
     )
     if form == "markdown" and not json:
         output.show(result.to_markdown())

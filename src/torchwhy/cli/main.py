@@ -9,25 +9,37 @@ INTERRUPTED = 130
 
 
 def _dispatch(arguments: list[str]) -> None:
-    words = [word for word in arguments if word != "--json"]
-    if len(words) == 2 and arguments[0] == "explain" and not words[1].startswith("-"):
-        # The commonest command has nothing to parse, and Typer takes as long to start as 50 MB take to decode.
-        from torchwhy.api.reading import explain
-        from torchwhy.cli.output import show_explanation
+    # The commonest commands have nothing to parse, and Typer takes as long to start as 50 MB take to decode.
+    match [word if word.startswith("-") or position == 0 else "PATH" for position, word in enumerate(arguments)]:
+        case ["explain", "PATH"] | ["explain", "PATH", "--json"] | ["explain", "--json", "PATH"]:
+            from torchwhy.api.reading import explain
+            from torchwhy.cli.output import show_explanation
 
-        show_explanation(explain(words[1]), as_json=len(arguments) > 2)
-    else:
-        from torchwhy.cli.app import app
+            path = next(word for word in arguments[1:] if word != "--json")
+            show_explanation(explain(path), as_json="--json" in arguments)
+        case ["report", "PATH"] | ["report", "PATH", "-o", "PATH"]:
+            from pathlib import Path
 
-        app(prog_name="torchwhy")
+            from torchwhy.cli.writing import write_report
+
+            write_report(Path(arguments[1]), Path(arguments[3]) if arguments[2:] else None)
+        case _:
+            from torchwhy.cli.app import app
+
+            app(prog_name="torchwhy")
 
 
 def main() -> None:
     # Nothing here makes reference cycles, and collecting or freeing at exit would cost a fifth of the time.
     gc.disable()
+    from torchwhy import progress
     from torchwhy.cli.output import tell
+    from torchwhy.cli.progress_bar import BAR
     from torchwhy.errors import TorchwhyError
 
+    # A job that we start has the terminal to itself.
+    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and sys.argv[1:2] not in (["run"], ["tune"], ["lab"]):
+        progress.listener.set(BAR)
     status = 0
     try:
         _dispatch(sys.argv[1:])
@@ -39,6 +51,7 @@ def main() -> None:
     except SystemExit as stop:
         status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     try:
+        BAR.clear()
         sys.stdout.flush()
         sys.stderr.flush()
     finally:

@@ -14,7 +14,10 @@ TracePath = Annotated[
     ),
 ]
 Steps = Annotated[str | None, typer.Option(metavar="LIST", help="Only these steps, such as 3, 3-5 or 3,7-9.")]
-Rank = Annotated[int | None, typer.Option(metavar="N", help="The rank to read; by default the lowest.")]
+Rank = Annotated[int | None, typer.Option(metavar="N", help="Only this rank.")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Read the ranks on this Dask scheduler's workers.")
+]
 Device = Annotated[int | None, typer.Option(metavar="N", help="Only this device.")]
 Price = Annotated[float | None, typer.Option(metavar="AMOUNT", help="What one device costs per hour.")]
 Watts = Annotated[float | None, typer.Option(metavar="W", help="What one device draws.")]

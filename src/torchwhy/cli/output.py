@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
 
+from torchwhy.cli.progress_bar import BAR
 from torchwhy.render.style import Style
 from torchwhy.wording import printable
 
@@ -50,6 +51,7 @@ def tell(message: str) -> None:
 
 
 def _write(stream: TextIO, text: str) -> None:
+    BAR.clear()
     if not stream.encoding.lower().startswith("utf"):
         text = text.translate(_PLAIN).encode(stream.encoding, "replace").decode(stream.encoding)
     try:

@@ -69,18 +69,19 @@ def run(
     raise typer.Exit(status)
 
 
-def job_command(job: list[str], is_module: bool) -> list[str]:
+def job_python() -> str:
     # Installed on its own, as with pipx, torchwhy has no torch: the job's Python is then the one on PATH.
-    python = (
-        sys.executable if find_spec("torch") else shutil.which("python") or shutil.which("python3") or sys.executable
-    )
+    return sys.executable if find_spec("torch") else shutil.which("python") or shutil.which("python3") or sys.executable
+
+
+def job_command(job: list[str], is_module: bool) -> list[str]:
     if is_module:
-        return [python, "-m", *job]
+        return [job_python(), "-m", *job]
     if not job[0].endswith(".py") and shutil.which(job[0]):
         return job
     if not os.path.exists(job[0]):
         raise TorchwhyError(f"There is no script or command {job[0]}.")
-    return [python, *job]
+    return [job_python(), *job]
 
 
 def _show_late_failure(folder: Path) -> None:
@@ -97,11 +98,15 @@ def _show_late_failure(folder: Path) -> None:
 def _show(result: "Explanation", folder: Path) -> None:
     import shlex
 
+    from torchwhy.api.recording import REPORT_FILE
     from torchwhy.wording import printable
 
     output.show("")
     output.show_explanation(result)
-    output.show(f"\nLook closer: torchwhy table {printable(shlex.quote(str(folder)))} --by line")
+    output.show("")
+    if (folder / REPORT_FILE).exists():
+        output.show(f"Report: {printable(str(folder / REPORT_FILE))}")
+    output.show(f"Look closer: torchwhy table {printable(shlex.quote(str(folder)))} --by line")
 
 
 _command = job_command

@@ -25,11 +25,21 @@ def table(
     steps: options.Steps = None,
     rank: options.Rank = None,
     device: options.Device = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """List operators, kernels, modules or source lines by their time."""
     tree = tree or form == "collapsed"
     result = torchwhy.table(
-        path, by=by, sort=sort, contains=contains, tree=tree, phase=phase, steps=steps, rank=rank, device=device
+        path,
+        by=by,
+        sort=sort,
+        contains=contains,
+        tree=tree,
+        phase=phase,
+        steps=steps,
+        rank=rank,
+        device=device,
+        cluster=cluster,
     )
     from torchwhy.render import formats
     from torchwhy.render.table_text import table_text

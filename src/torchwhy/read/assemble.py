@@ -14,30 +14,43 @@ from torchwhy.read.host import build_host, gather_host
 from torchwhy.read.lookalikes import EXPORT_HINT
 from torchwhy.read.merged import rank_of_tracks
 from torchwhy.read.ranks import choose_rank
-from torchwhy.trace.arrays import FOREVER, NONE, Mask, take
+from torchwhy.trace.arrays import FOREVER, NONE, Mask, distinct, take
 from torchwhy.trace.columns import HostEvents, MemoryEvents, Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Note, Role
 
 
-def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Intervals | None = None) -> Events:
-    """Several files are cycles of one process. `keep` drops what the host began outside it (epoch ns)."""
-    gathered = Gathered(files)
-    host_table, device_table = gather_host(gathered), device_reader.gather_device(gathered)
-    health = list(file_notes(files, gathered.misplaced))
-    if "counters" in gathered.groups and not len(device_table["start"]):
-        health.append(Note("counters-only", "This trace holds hardware counters in place of kernel timings."))
-    totals = device_reader.device_totals(device_table)
+class Assembly:
+    """Several files are cycles of one process. One file can hold several ranks."""
 
-    in_rank: Mask = np.ones(len(gathered.tracks), dtype=bool)
-    if (track_ranks := rank_of_tracks(gathered, host_table, device_table)) is not None:
-        ranks = sorted(set(track_ranks[host_table["track"]].tolist()) - {NONE})
-        rank = choose_rank(files[0].path, ranks, rank)
-        in_rank = track_ranks == rank
-    else:
-        ranks = [own] if (own := files[0].header.rank) is not None else []
-        rank = choose_rank(files[0].path, ranks, rank)
+    def __init__(self, files: Sequence[DecodedFile]) -> None:
+        self.files = files
+        self.gathered = gathered = Gathered(files)
+        self._tables = host, device = gather_host(gathered), device_reader.gather_device(gathered)
+        self.health = list(file_notes(files, gathered.misplaced))
+        if "counters" in gathered.groups and not len(device["start"]):
+            self.health.append(Note("counters-only", "This trace holds hardware counters in place of kernel timings."))
+        self.totals = device_reader.device_totals(device)
+        self._track_ranks = rank_of_tracks(gathered, host, device)
+        ranks = [] if files[0].header.rank is None else [files[0].header.rank]
+        if self._track_ranks is not None:
+            ranks = sorted(set(self._track_ranks[distinct(host["track"])].tolist()) - {NONE})
+        self.ranks = ranks
+
+    def events(self, rank: int | None = None, keep: Intervals | None = None) -> Events:
+        """`keep` drops what the host began outside it (epoch ns). With one rank, this can be called only once."""
+        rank = choose_rank(self.files[0].path, self.ranks, rank)
+        host, device = self._tables
+        if self._track_ranks is None:  # The tables are changed in place, so that they are never held twice.
+            return _events(self, host, device, np.ones(len(self.gathered.tracks), dtype=bool), rank, keep)
+        return _events(self, dict(host), dict(device), self._track_ranks == rank, rank, keep)
+
+
+def _events(
+    assembly: Assembly, host_table: Table, device_table: Table, in_rank: Mask, rank: int | None, keep: Intervals | None
+) -> Events:
+    files, gathered = assembly.files, assembly.gathered
 
     def own_rows(table: Table) -> Table:
         rows = in_rank[table["track"]]
@@ -53,7 +66,8 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
         raise _no_events(files[0], gathered)
 
     def from_origin(table: Table) -> Table:
-        return table | {"start": table["start"] - origin, "end": table["end"] - origin}
+        table["start"], table["end"] = table["start"] - origin, table["end"] - origin
+        return table
 
     spans = from_origin(gathered.table(["span"]))["end"]
     recorded_until = int(spans.max()) if len(spans) >= len(files) and spans.max() > 0 else None
@@ -101,11 +115,11 @@ def assemble(files: Sequence[DecodedFile], rank: int | None = None, keep: Interv
         # The profiler writes its own span after the host's events, and only a device's follow it.
         complete=all(file.has_all_events for file in files) or (len(spans) >= len(files) and on_cpu),
         has_frames="frame" in gathered.groups,
-        totals=totals,
+        totals=assembly.totals,
         rank=rank,
         world_size=files[0].header.world_size,
-        ranks=ranks,
-        health=health,
+        ranks=assembly.ranks,
+        health=list(assembly.health),
     )
 
 

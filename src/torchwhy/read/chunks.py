@@ -1,6 +1,7 @@
 """Cuts a trace's event array into runs of whole events, without parsing it."""
 
 import gzip
+import os
 import re
 import zlib
 from collections import deque
@@ -8,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import BufferedIOBase
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 from xopen import xopen
 
@@ -18,6 +19,8 @@ from torchwhy.read.repair import SEAM, is_event
 
 CHUNK_BYTES = 1 << 20
 MAX_EVENT_BYTES = 64 << 20  # also the limit for what stands before and after the events
+MAX_TEXT_BYTES = 64 << 30
+MAX_COMPRESSION, UNQUESTIONED_BYTES = 250, 512 << 20
 
 _SEAM_SEARCH_BYTES = 4096
 _MAX_TRIES = 100
@@ -32,9 +35,10 @@ Chunk = list[bytes | memoryview]  # joined only by the process that decodes it
 class EventArray:
     """One pass over a trace file. `head` is known at once; the other fields once `chunks` has ended."""
 
-    def __init__(self, path: Path, stream: BufferedIOBase) -> None:
+    def __init__(self, path: Path, stream: BufferedIOBase, stored: BinaryIO) -> None:
         self._path = path
-        self._stream = stream
+        self._stream, self._stored = stream, stored
+        self._stored_bytes = os.fstat(stored.fileno()).st_size if stored.seekable() else 0
         self._offset = 0
         self.damaged = False  # the compressed data ends early, or is corrupt
         self.closed = False  # the array's closing bracket was seen
@@ -60,6 +64,18 @@ class EventArray:
             block = self._read(max(CHUNK_BYTES, len(carry)))
         if last := self._finish(carry):
             yield [last]
+
+    def share_read(self) -> float:
+        return self._stored.tell() / self._stored_bytes if self._stored_bytes else 0
+
+    def _check_size(self) -> None:
+        if max(self._offset, self._stored_bytes) > MAX_TEXT_BYTES:
+            limit = f"holds over {MAX_TEXT_BYTES >> 30} GiB of text"
+        elif self._stored_bytes and self._offset > max(UNQUESTIONED_BYTES, MAX_COMPRESSION * self._stored.tell()):
+            limit = f"unpacks to over {MAX_COMPRESSION} times its size, as no real trace does"
+        else:
+            return
+        raise TorchwhyError(f"{self._path} {limit}, which is past the limit. Record fewer steps.")
 
     def _read_head(self) -> tuple[bytes, bytes]:
         text = self._read(CHUNK_BYTES)
@@ -95,6 +111,7 @@ class EventArray:
 
     def _read(self, size: int) -> bytes:
         """Up to `size` bytes. Reads in steps, so that all that precedes a cut in compressed data is kept."""
+        self._check_size()
         parts: list[bytes] = []
         try:
             while size > 0 and not self.damaged and (part := self._stream.read1(size)):
@@ -112,20 +129,21 @@ class EventArray:
 
 @contextmanager
 def open_events(path: Path) -> Iterator[EventArray]:
-    with open_stream(path) as stream:
-        yield EventArray(path, stream)
+    with open_stream(path) as (stream, stored):
+        yield EventArray(path, stream, stored)
 
 
 @contextmanager
-def open_stream(path: Path) -> Iterator[BufferedIOBase]:
+def open_stream(path: Path) -> Iterator[tuple[BufferedIOBase, BinaryIO]]:
+    """The content, and the file that it is unpacked from."""
     try:
         # By descriptor, so that the content decides the compression and the extension does not.
         with (
-            open(path, "rb") as named,
+            open(path, "rb", buffering=0) as named,
             open(named.fileno(), "rb", closefd=False) as file,
             xopen(file, "rb", threads=0) as stream,
         ):
-            yield cast(BufferedIOBase, stream)
+            yield cast(BufferedIOBase, stream), named
     except OSError as error:
         raise TorchwhyError(f"Cannot read {path}: {error.strerror or error}.") from error
 

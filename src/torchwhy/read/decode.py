@@ -20,6 +20,7 @@ from typing import BinaryIO
 
 import msgspec
 
+from torchwhy import progress
 from torchwhy.read.batch import Batch, BatchBuilder
 from torchwhy.read.chunks import open_events
 from torchwhy.read.header import Header, parse_header
@@ -63,12 +64,20 @@ def decode_file(path: Path, meanwhile: Callable[[], object] = lambda: None) -> D
     return _decode_claimed(path, count().__next__)
 
 
+def may_fork() -> bool:
+    """A process that has threads, or that may be the job itself, is never forked."""
+    return sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
+
+
+def text_bytes(path: Path) -> int:
+    """A guess, for planning."""
+    return path.stat().st_size * (1 if path.suffix == ".json" else TYPICAL_COMPRESSION)
+
+
 def _helper_count(path: Path) -> int:
-    # A process that has threads, or that may be the job itself, is never forked.
-    if sys.platform != "linux" or threading.active_count() > 1 or "torch" in sys.modules or not path.is_file():
+    if not may_fork() or not path.is_file():
         return 0
-    size = path.stat().st_size * (1 if path.suffix == ".json" else TYPICAL_COMPRESSION)
-    return min(len(os.sched_getaffinity(0)), MAX_PROCESSES, size // BYTES_PER_PROCESS + 1) - 1
+    return min(len(os.sched_getaffinity(0)), MAX_PROCESSES, text_bytes(path) // BYTES_PER_PROCESS + 1) - 1
 
 
 def _decode_together(path: Path, helper_count: int, meanwhile: Callable[[], object]) -> DecodedFile:
@@ -99,6 +108,7 @@ def _helper(path: Path, claim: Callable[[], int]) -> Iterator[BinaryIO]:
             try:
                 gc.disable()  # the parent's garbage is not the helper's to finalise
                 reply.close()
+                progress.listener.set(None)
                 pickle.dump(_decode_claimed(path, claim).batches, sink, pickle.HIGHEST_PROTOCOL)
                 sink.flush()
             finally:
@@ -120,6 +130,7 @@ def _decode_claimed(path: Path, claim: Callable[[], int]) -> DecodedFile:
             if index == claimed:
                 builder.add(index, chunk)
                 claimed = claim()
+                progress.report_progress("Reading the trace", array.share_read())
     is_object = b"{" in array.head
     ends_properly = array.closed and (not is_object or array.tail.rstrip().endswith(b"}"))
     return DecodedFile(

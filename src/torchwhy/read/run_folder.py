@@ -1,19 +1,21 @@
 """Reads a run folder: the light windows for their timings, joined to what the detail window and the logs add."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from torchwhy.errors import TorchwhyError
-from torchwhy.read.assemble import assemble
+from torchwhy.read.assemble import Assembly
 from torchwhy.read.batch import interner
 from torchwhy.read.decode import decode_file
+from torchwhy.read.job import Job
 from torchwhy.read.line_log import LineLog, short_path, threads_in
 from torchwhy.read.manifest import Log, Manifest, Rank, Window, read_json, read_manifest
 from torchwhy.read.memory_only import without_timings
-from torchwhy.read.ranks import choose_rank, rank_in_name
+from torchwhy.read.ranks import rank_in_name
 from torchwhy.trace import join
 from torchwhy.trace.arrays import NONE, Ints, take
 from torchwhy.trace.columns import MemoryEvents, Spans, Steps
@@ -25,28 +27,42 @@ from torchwhy.trace.names import STEP_PREFIX
 from torchwhy.trace.run import Run, Site
 
 FAILURE_FILES = "rank*.out-of-memory.json"
+TYPICAL_BYTES = 200 << 20  # of one rank's windows, for a large model
 LARGE_TENSOR_BYTES = 1 << 20
 UNMAPPED_BYTES_PER_NS = 5  # at the slowest
 
 
-def load_run(manifest_path: Path, wanted_rank: int | None) -> Events:
-    folder, manifest = manifest_path.parent, read_manifest(manifest_path)
-    usable = {rank.rank: rank for rank in manifest.ranks if rank.own_traces or _windows(rank, "light")}
+def ranks_of_run(manifest_path: Path) -> Job:
+    folder, manifest = manifest_path.parent.absolute(), read_manifest(manifest_path)
     failures = read_failures(folder, manifest)
-    if not usable and failures:
-        events = without_timings(manifest_path)
-        events.failure = failures[choose_rank(folder, sorted(failures), wanted_rank) or 0]
-        return events
-    if not usable:
+    usable = {rank.rank: rank for rank in manifest.ranks if rank.own_traces or _windows(rank, "light")}
+    if not usable and not failures:
         notes = [*manifest.notes, *(note for rank in manifest.ranks[:1] for note in rank.notes)]
         raise TorchwhyError(" ".join(note.message for note in notes) or f"{folder} holds no recording.")
-    rank = usable[choose_rank(folder, sorted(usable), wanted_rank) or 0]
+    if not usable:
+        return Job({min(failures): partial(_failure_only, manifest_path, failures[min(failures)])}, 0)
+    # Each reader gets only its own rank's part of the manifest, since it may be sent to another process.
+    common = msgspec.structs.replace(manifest, ranks=[])
+    unrecorded = next((failure for number, failure in failures.items() if number not in usable), None)
+    readers = {
+        number: partial(_read_rank, folder, common, usable[number], failures.get(number, unrecorded))
+        for number in sorted(usable)
+    }
+    return Job({**readers}, TYPICAL_BYTES)
+
+
+def _failure_only(path: Path, failure: Failure) -> Events:
+    events = without_timings(path)
+    events.failure = failure
+    return events
+
+
+def _read_rank(folder: Path, manifest: Manifest, rank: Rank, failure: Failure | None) -> Events:
     if _windows(rank, "light"):
         events = _recorded(folder, manifest, rank)
     else:
-        events = assemble([decode_file(folder / rank.own_traces[-1])])
-    events.rank, events.ranks, events.world_size = rank.rank, sorted(usable), rank.world_size
-    events.failure = failures.get(rank.rank) or (next(iter(failures.values()), None) if wanted_rank is None else None)
+        events = Assembly([decode_file(folder / rank.own_traces[-1])]).events()
+    events.rank, events.world_size, events.failure = rank.rank, rank.world_size, failure
     # The recorder looks for steps as the job runs; the trace can show a loop that it could not see.
     outdated = "no-steps" if events.steps.source != "window" else None
     events.health += [note for note in (*manifest.notes, *rank.notes) if note.code != outdated]
@@ -83,7 +99,7 @@ def _recorded(folder: Path, manifest: Manifest, rank: Rank) -> Events:
 
 def _read_windows(folder: Path, windows: Sequence[Window]) -> Events:
     keep = _intervals([(window.start_ns, max(window.end_ns, window.start_ns + 1)) for window in windows])
-    events = assemble([decode_file(folder / window.trace) for window in windows], keep=keep)
+    events = Assembly([decode_file(folder / window.trace) for window in windows]).events(keep=keep)
     origin = events.origin_ns
     seen = events.windows
     events.windows = Intervals.union(np.append(seen.start, keep.start - origin), np.append(seen.end, keep.end - origin))

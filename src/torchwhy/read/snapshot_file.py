@@ -31,7 +31,7 @@ class _DataOnly(pickle.Unpickler):
 
 def read_plain_data(path: Path) -> Any:
     damaged = TorchwhyError(f"{path} is a pickle that is cut off or damaged. Copy or dump it again.")
-    with open_stream(path) as stream:
+    with open_stream(path) as (stream, _):
         try:
             data = b"".join(islice(iter(lambda: stream.read(1 << 20), b""), (MAX_BYTES >> 20) + 1))
         except Exception as error:  # each codec has error types of its own

@@ -46,7 +46,8 @@ class Pace:
         return self._whole_periods(self._fitting(1, self._fitting(10, 2, 12), most), 4, 30)
 
     def light(self) -> int:
-        return self._whole_periods(self._fitting(0.3, self._fitting(5, 2, 8), 40), 2, 20)
+        most = self._fitting(0.01, 40, 400)  # One preemption must not outweigh a window of very short steps.
+        return self._whole_periods(self._fitting(0.3, self._fitting(5, 2, 8), most), 2, 20)
 
     def detail(self) -> int:
         """Two steps where they can be afforded: what outlives the first shows a leak."""

@@ -4,6 +4,7 @@ from torchwhy.render import words
 from torchwhy.render.findings_text import findings_text
 from torchwhy.render.generation_words import generation_figures, generation_sentence
 from torchwhy.render.memory_text import failure_text, memory_text
+from torchwhy.render.ranks_text import communication_text, ranks_text
 from torchwhy.render.style import Style, bar, fit
 from torchwhy.results.explanation import Explanation
 from torchwhy.wording import counted, duration, percent
@@ -33,7 +34,9 @@ def explanation_text(explanation: Explanation, style: Style) -> str:
         headline + style.wrap(words.step_sentence(explanation)) + distortion,
         _ledger(explanation, style),
         _generation(explanation, style),
+        ranks_text(explanation, style),
         *findings_text(explanation, style),
+        communication_text(explanation, style),
         memory_text(explanation, style),
         _phases(explanation, style)
         + [line for text in words.closing_lines(explanation) for line in style.wrap(text, "", "  ")],

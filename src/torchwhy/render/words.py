@@ -43,6 +43,7 @@ def step_sentence(explanation: Explanation) -> str:
     if not explanation.ledger_ms:
         return "A snapshot holds no timings: `torchwhy run` records those." if explanation.memory else ""
     place = f"on {subject.name}" + (f", rank {subject.rank}" if explanation.ranks else "")
+    place += ", a typical one" if explanation.ranks and explanation.ranks.groups else ""
     if explanation.step_basis == "window":
         return f"{time} recorded {place}, with no steps to tell apart"
     steps = counted(spread.count, "step")

@@ -67,8 +67,7 @@ def rank_notes(events: Events) -> Iterator[Note]:
     if len(events.ranks) > 1:
         yield Note(
             "one-rank",
-            f"This is rank {events.rank} of the {len(events.ranks)} in the input. Ranks are not compared; "
-            "--rank chooses another.",
+            f"This is rank {events.rank} of the {len(events.ranks)} in the input, read alone.",
         )
 
 

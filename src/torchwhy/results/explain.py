@@ -1,6 +1,6 @@
 """Puts an explanation together from the account of a trace."""
 
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -11,8 +11,10 @@ from torchwhy.analysis.heap import Heap, heap_of
 from torchwhy.analysis.places import Spots
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
+from torchwhy.read.job import Job
 from torchwhy.results import explanation as answer
 from torchwhy.results.caveats import baseline_notes, caveats
+from torchwhy.results.communication import communication_of
 from torchwhy.results.findings import Advice, advise
 from torchwhy.results.generation import generation_of
 from torchwhy.results.machine import Machine
@@ -20,6 +22,9 @@ from torchwhy.results.measure import NS_PER_MS, Measured, keyed, measure, rounde
 from torchwhy.results.memory import failure_of, memory_findings, memory_of, memory_sentence
 from torchwhy.trace.arrays import distinct
 from torchwhy.trace.events import Events
+
+if TYPE_CHECKING:
+    from torchwhy.results.job import RankComparison
 
 MS_PER_HOUR = 3.6e6
 
@@ -34,6 +39,9 @@ class Examined(msgspec.Struct, frozen=True):
     heap: Heap | None
     scope: Scope
     machine: Machine
+    # Where several ranks were compared, the rest is about a typical one.
+    ranks: "RankComparison | None" = None
+    job: Job | None = None
 
 
 def examine(events: Events, scope: Scope, machine: Machine) -> Examined:
@@ -77,6 +85,7 @@ def examine(events: Events, scope: Scope, machine: Machine) -> Examined:
         folded=advice.folded,
         hotspots=advice.hotspots,
         efficiency=advice.efficiency,
+        communication=communication_of(events, measured),
         memory=memory_of(heap) if heap else None,
         out_of_memory=failure_of(events),
         generation=generation_of(events, scope, machine.price and machine.price * devices),

@@ -30,9 +30,48 @@ class Subject(msgspec.Struct, frozen=True):
     name: str
 
 
+class RankGroup(msgspec.Struct, frozen=True):
+    """Ranks that spend their time alike: the mean of their ledgers, and the highest of their peaks."""
+
+    ranks: list[int]
+    verdict: Verdict
+    step_ms: float
+    ledger_ms: dict[CauseKey, float]
+    peak_bytes: int | None
+
+
 class Ranks(msgspec.Struct, frozen=True):
+    """`count` ranks were read. Where one was chosen, they are not compared and there are no groups."""
+
     count: int
     straggler: int | None
+    straggler_cause: CauseKey | None = None
+    world_size: int | None = None
+    matched_collectives: int = 0
+    summary: str = ""
+    groups: list[RankGroup] = []
+
+
+class CollectiveKind(msgspec.Struct, frozen=True):
+    """Per profiled step. Without other ranks the time is not split, and the bandwidth is a lower bound."""
+
+    kind: str
+    group_size: int
+    calls: float
+    bytes: int | None
+    ms: float
+    waiting_ms: float | None
+    transfer_ms: float | None
+    bus_gb_per_s: float | None
+
+
+class Communication(msgspec.Struct, frozen=True):
+    """How long any collective runs in a profiled step, and the share of that which costs no time."""
+
+    ms: float
+    hidden_share: float
+    waiting_share: float | None
+    collectives: list[CollectiveKind]
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -207,6 +246,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     folded: list[str]
     hotspots: list[Hotspot]
     efficiency: Efficiency | None
+    communication: Communication | None = None
     memory: Memory | None = None
     out_of_memory: OutOfMemory | None = None
     generation: Generation | None = None

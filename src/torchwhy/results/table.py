@@ -31,21 +31,37 @@ class Table(msgspec.Struct, frozen=True):
     health: list[Note]
 
 
-def tabulate(events: Events, scope: Scope, by: str | None, sort: str | None, contains: str | None, tree: bool) -> Table:
-    by = by or ("operator" if events.has_timings else "memory")
+class Query(msgspec.Struct, frozen=True):
+    by: str
+    sort: str | None
+    contains: str | None
+    tree: bool
+
+    def __post_init__(self) -> None:
+        for option, value, known in (("view", self.by, [*VIEWS, "memory"]), ("sort", self.sort or "name", SORTS)):
+            if value not in known:
+                raise TorchwhyError(f"There is no {option} {value!r}: choose from {', '.join(known)}.")
+
+
+def tabulate(events: Events, scope: Scope, query: Query) -> Table:
     notes = [*events.health, *rank_notes(events)]
-    if by == "memory":
-        if sort or tree or scope.phase:
-            raise TorchwhyError("The table of memory is a list by size: it has no other order, no tree and no phase.")
-        return Table(by, "bytes", memory_columns(events, scope, contains), 0, 0, notes)
-    for option, value, known in (("view", by, [*VIEWS, "memory"]), ("sort", sort or "name", SORTS)):
-        if value not in known:
-            raise TorchwhyError(f"There is no {option} {value!r}: choose from {', '.join(known)}.")
-    if by == "kernel" and not len(events.device):
+    if query.by != "memory":
+        return present(totals_of(events, scope, query), query, notes)
+    if query.sort or query.tree or scope.phase:
+        raise TorchwhyError("The table of memory is a list by size: it has no other order, no tree and no phase.")
+    return Table("memory", "bytes", memory_columns(events, scope, query.contains), 0, 0, notes)
+
+
+def totals_of(events: Events, scope: Scope, query: Query) -> summing.Totals:
+    selection = Selection(events, scope)
+    if query.by == "kernel" and not len(events.device):
         raise TorchwhyError("This trace has no kernels: it holds work on the CPU only.")
-    view = dispatch_chains if tree and by in ("operator", "kernel") else VIEWS[by]
-    calls = view(Selection(events, scope))
-    totals = summing.by_chain(calls) if tree else summing.by_name(calls)
+    view = dispatch_chains if query.tree and query.by in ("operator", "kernel") else VIEWS[query.by]
+    return summing.by_chain(view(selection)) if query.tree else summing.by_name(view(selection))
+
+
+def present(totals: summing.Totals, query: Query, notes: list[Note]) -> Table:
+    by, sort, contains, tree = msgspec.structs.astuple(query)
     cpu_ns, device_ns = int(totals.ns["self_cpu"].sum()), int(totals.ns["self_device"].sum())
     side = "device" if device_ns else "cpu"
     sort = sort or (f"{side}_total" if tree or by in ("annotation", "module", "function") else f"self_{side}")

@@ -9,6 +9,7 @@ _NAMES = """
     recompile compile-in-window
     worker-restart too-few-workers cpu-preprocessing dataloader-wait
     garbage-collection io-in-loop anomaly-detection allocator-churn
+    accumulation-all-reduce tiny-collectives
     pageable-copy small-copies tensor-loop per-parameter-optimizer device-sync slow-python
     graph-break small-compiled-region
     no-kv-cache kv-cache-copy decode-bandwidth
@@ -24,4 +25,4 @@ def _load(names: str) -> dict[str, Any]:
 
 RULES: dict[str, Rule] = _load(_NAMES)
 MEMORY_RULES: dict[str, MemoryRule] = _load(_MEMORY_NAMES)
-ALL_RULES: dict[str, Described] = {**RULES, **MEMORY_RULES}
+ALL_RULES: dict[str, Described] = {**RULES, **MEMORY_RULES, **_load("straggler")}

@@ -60,6 +60,10 @@ def diagnose(job: Job, pricer: Pricer) -> Diagnosis:
                     None,
                     msgspec.structs.replace(each.sighting, assumption=shared, stake_ms=alone / 1e6, always=True),
                 )
+    for each in (each for each in found if each.rule.takes_rest):
+        won = sum(other.weight for other in found if other.gain_ms and other.cause is each.cause)
+        each.sighting = msgspec.structs.replace(each.sighting, stake_ms=max(each.sighting.stake_ms - won, 0))
+        each.stake_weight = UNPRICED_WEIGHT if won else each.stake_weight
     found.sort(key=lambda each: -each.weight)
     findings = [each for each in found if _matters(each, job)]
     for each in findings:

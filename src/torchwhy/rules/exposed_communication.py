@@ -6,7 +6,7 @@ from torchwhy.analysis.causes import Cause
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.trace.kinds import Work
-from torchwhy.wording import duration
+from torchwhy.wording import duration, percent
 
 MIN_SHARE = 0.1
 
@@ -18,11 +18,20 @@ def detect(job: Job) -> Iterator[Sighting]:
     total = f", of {job.time(job.device.union(work).total)} in {job.many(work.sum(), 'collective')}"
     yield Sighting(
         evidence=f"{duration(exposed)} is exposed{total if work.any() else ''}.",
-        fix="Look for a late rank; if there is none, use a larger batch or accumulate under no_sync()",
+        fix="Explain all ranks together to find a late one; or use a larger batch, or accumulate under no_sync()",
         assumption="one rank's trace cannot tell waiting from transfer",
         stake_ms=exposed,
         at=job.at_work(work) if work.any() else job.during(job.doing(Cause.COMMUNICATION)),
     )
+
+
+def across_ranks(waiting_share: float, has_straggler: bool) -> tuple[str, dict[str, str]]:
+    """A further sentence of evidence, and the fields that other ranks' traces change."""
+    evidence = f"Of the time in collectives, {percent(waiting_share)} is waiting for the last rank."
+    fix = "Use a larger batch, accumulate under no_sync(), or send gradients in bfloat16"
+    if waiting_share > 0.5:
+        fix = "Mend the late rank first" if has_straggler else "Ranks take turns to be late: give them equal work"
+    return evidence, {"fix": fix, "assumption": "the trace does not show how much of it could be avoided"}
 
 
 RULE = Rule(
@@ -32,9 +41,10 @@ RULE = Rule(
     seen="A tenth or more of the step goes to collectives with nothing else running.",
     why="A collective lasts until the slowest rank has arrived and the data has crossed the network. Only compute "
     "that runs meanwhile hides it.",
-    fix="Look at the other ranks with --rank: if one of them shows little communication, the rest are waiting for "
-    "it. Otherwise give each rank more work per step, accumulate gradients under no_sync(), or send them in "
+    fix="Pass the folder of all ranks, which tells waiting from transfer and names a straggler. If there is "
+    "none, give each rank more work per step, accumulate gradients under no_sync(), or send them in "
     "bfloat16.",
     ignore="When the job is spread over ranks for memory, and not for speed.",
+    takes_rest=True,
     detect=detect,
 )

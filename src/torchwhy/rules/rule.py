@@ -59,5 +59,6 @@ class Rule(Described, frozen=True, kw_only=True):
     cause: Cause
     # Above 0 for a fix that would also hide or cheapen other faults. Those are priced first, and it gets the rest.
     remoteness: int = 0
+    takes_rest: bool = False  # its stake is what the other findings of its cause leave
     claims: bool = True  # False for a fix that leaves other faults in the same work, only smaller
     detect: Callable[["Job"], Iterable[Sighting]]

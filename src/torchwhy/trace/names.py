@@ -20,7 +20,8 @@ _FRAMEWORK = _alternatives(
         r"|(?i:data[_ ]?load(?:er|ing)?|(?:get|next|load|fetch)[_ ]?batch|load[_ ]?data)$",
         Role.OPTIMIZER: r"Optimizer\.step#",
         Role.ZERO_GRAD: r"Optimizer\.zero_grad#",
-        Role.BACKWARD: r"autograd::engine::evaluate_function|torch::autograd::|\w+Backward\d*$",
+        Role.BACKWARD: r"autograd::engine::evaluate_function|torch::autograd::|torch\.distributed\.ddp\.reducer::"
+        r"|\w+Backward\d*$",
         Role.COMPILING: r"(?:dynamo|entire_frame_compile|backend_compile)$|.*\(dynamo_timed\)$",
         Role.COMPILED_REGION: r"Torch-Compiled Region",
         Role.COMPILED_GRAPH: r"## Call CompiledFxGraph|CompiledFunction$",
