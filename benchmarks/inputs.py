@@ -9,7 +9,10 @@ from pathlib import Path
 WORK = Path(__file__).parent / ".work"
 
 _TIME = re.compile(rb'("ts": ?)(\d+)')
-_ID = re.compile(rb'("(?:correlation|[Ee]xternal id|id|Sequence number|Python id|Python parent id)": ?)([1-9]\d*)')
+_MOVING = re.compile(
+    rb'("ts": ?|ProfilerStep#'
+    rb'|"(?:correlation|[Ee]xternal id|id|Sequence number|Python id|Python parent id)": ?(?!0))(\d+)'
+)
 _STEP = re.compile(rb"(ProfilerStep#)(\d+)")
 
 # About 250,000 events of small operators, and the time that PyTorch's own table takes on them.
@@ -47,13 +50,26 @@ def repeated(source, times):
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(partial := path.with_suffix(".part"), "wb") as out:
         out.write(text[:last])
+        pieces = _MOVING.split(text[first:last].replace(b"%", b"%%"))
+        keys, values = pieces[1::3], [int(value) for value in pieces[2::3]]
+        strides = [period if key.startswith(b'"ts"') else steps if key.endswith(b"#") else 10**7 for key in keys]
+        template = b"," + b"".join(b"%b%b%%d" % pair for pair in zip(pieces[::3], keys, strict=False)) + pieces[-1]
         for copy in range(1, times):
-            events = text[first:last]
-            for pattern, stride in ((_TIME, period), (_ID, 10**7), (_STEP, steps)):
-                events = pattern.sub(lambda m, by=copy * stride: b"%b%d" % (m[1], int(m[2]) + by), events)
-            out.write(b"," + events)
+            out.write(template % tuple(value + copy * stride for value, stride in zip(values, strides, strict=True)))
         out.write(text[last:])
     return partial.rename(path)
+
+
+def as_ranks(trace, count):
+    """A folder in which every rank has this trace. They are links to one file, which states no rank."""
+    folder = WORK / f"{trace.parent.name}-{count}-ranks"
+    if not folder.exists():
+        if not (anonymous := trace.with_name(".no-rank")).exists():
+            anonymous.write_bytes(re.sub(rb'"(distributedInfo|world_size)"', rb'"_\1"', trace.read_bytes()))
+        folder.mkdir()
+        for rank in range(count):
+            (folder / f"rank{rank}.json").hardlink_to(anonymous)
+    return folder
 
 
 def recorded():

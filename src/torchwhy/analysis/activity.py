@@ -7,7 +7,7 @@ import numpy as np
 
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.timeline import Layer, Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, match_names, run_starts, runs, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, match_names, runs
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role, Work
@@ -25,7 +25,7 @@ class Activity:
     def __init__(self, events: Events, crew: int) -> None:
         self._events = events
         self._host = events.host
-        self._own: Mask = np.asarray(events.crew[events.host.thread] == crew)
+        self._own: Mask = np.asarray((events.crew == crew)[events.host.thread])
 
     def on_cpu(self) -> Timeline:
         """For a job with no device: operator time beyond the cost of dispatch is compute."""
@@ -97,21 +97,25 @@ class Activity:
     def _silences(self, longer_than: int) -> tuple[Ints, Ints, Ints]:
         """Stretches inside operators in which no event begins or ends, each with the event that it lies in."""
         host = self._host
-        following = np.append(host.start[1:], FOREVER)  # the next start on the same thread
-        following[run_starts(host.thread) - 1] = FOREVER
-        opening_end = np.minimum(host.end, following)
-        opening = np.flatnonzero((opening_end - host.start > longer_than) & host.finished)
-        closing_end = take(host.end, host.parent)
-        closing = np.flatnonzero((closing_end - host.end > longer_than) & (host.parent != NONE))
+
+        def following(rows: Ints) -> Ints:
+            """The next start on the same thread."""
+            after = np.minimum(rows + 1, len(host) - 1)
+            return np.where((after > rows) & (host.thread[after] == host.thread[rows]), host.start[after], FOREVER)
+
+        is_long = (host.duration > longer_than) & host.finished
+        opening, closing = np.flatnonzero(is_long), np.flatnonzero(flag(is_long, host.parent))
+        opening_end, closing_end = np.minimum(host.end[opening], following(opening)), host.end[host.parent[closing]]
         for thread, part in runs(host.thread[closing]):
-            first, stop = np.searchsorted(host.thread, [thread, thread + 1])
+            first, stop = np.searchsorted(host.thread, np.array([thread, thread + 1], host.thread.dtype))
             rows = closing[part]
             later = np.maximum(np.searchsorted(host.start[first:stop], host.end[rows]) + first, rows + 1)
-            closing_end[rows] = np.minimum(closing_end[rows], following[later - 1])
-        closing = closing[closing_end[closing] - host.end[closing] > longer_than]
+            closing_end[part] = np.minimum(closing_end[part], following(later - 1))
         owner = np.concatenate([opening, host.parent[closing]])
         start = np.concatenate([host.start[opening], host.end[closing]])
-        end = np.concatenate([opening_end[opening], closing_end[closing]])
+        end = np.concatenate([opening_end, closing_end])
+        silent = np.flatnonzero(end - start > longer_than)
+        owner, start, end = owner[silent], start[silent], end[silent]
         keep = self._own[owner] & self._at_work.covers(start) & (host.kind[owner] != Kind.TOOL)
         return start[keep], end[keep], owner[keep]
 

@@ -65,7 +65,7 @@ def device_segments(events: Events, rows: Ints, bounds: StepBounds, cuts: list[I
     """`rows` is the work of one device. While it idles, the thread that feeds it next is the cause."""
     host, device = events.host, events.device
     launch = device.launch[rows]
-    feeder = take(events.crew[host.thread], launch, events.main_thread)
+    feeder = take(events.crew, take(host.thread, launch), events.main_thread).astype(host.thread.dtype)
     launched_at = device.queued[rows]
     crews = distinct(np.append(feeder, events.main_thread)).tolist()
     activities = {crew: Activity(events, crew).while_device_idles() for crew in crews}
@@ -74,8 +74,8 @@ def device_segments(events: Events, rows: Ints, bounds: StepBounds, cuts: list[I
     edges = [work_start, work_end, waited_for, *cuts, *(each.edges for each in activities.values())]
     start, length, step = _cut(bounds, edges)
 
-    upcoming = np.searchsorted(work_start, start, side="right")
-    crew = np.append(feeder, events.main_thread)[upcoming]
+    upcoming = np.searchsorted(work_start, start, side="right").astype(np.int32)
+    crew = np.append(feeder, feeder.dtype.type(events.main_thread))[upcoming]
     cause = np.empty(len(start), dtype=np.int8)
     for key, activity in activities.items():
         own = crew == key
@@ -83,7 +83,7 @@ def device_segments(events: Events, rows: Ints, bounds: StepBounds, cuts: list[I
     queued = start >= np.append(launched_at, FOREVER)[upcoming]
     cause[queued & (cause != Cause.PROFILER)] = Cause.UNATTRIBUTED
 
-    work = np.full(len(start), NONE)
+    work = np.full(len(start), NONE, dtype=np.int32)
     for busy_cause, kinds in _BUSY_CAUSES.items():
         if (of_kind := np.logical_or.reduce([device.work[rows] == kind for kind in kinds])).any():
             running = _running(work_start, work_end, of_kind, upcoming - 1, start)
@@ -98,7 +98,7 @@ def _cut(bounds: StepBounds, edges: list[Ints]) -> tuple[Ints, Ints, Ints]:
     points = distinct(np.concatenate([bounds.start, bounds.end, *edges]))
     step = np.searchsorted(bounds.start, points[:-1], side="right") - 1
     within = np.flatnonzero(points[:-1] < take(bounds.end, step, -FOREVER))
-    return points[within], points[within + 1] - points[within], step[within]
+    return points[within], points[within + 1] - points[within], step[within].astype(np.int32)
 
 
 def _running(start: Ints, end: Ints, wanted: Mask, latest_begun: Ints, times: Ints) -> Ints:

@@ -1,6 +1,7 @@
 """Decoded files to the events of one process."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from torchwhy.errors import TorchwhyError
 from torchwhy.read import device as device_reader
 from torchwhy.read.call_stacks import frames_from_call_stacks
 from torchwhy.read.decode import DecodedFile
-from torchwhy.read.gather import Gathered, Table, select
+from torchwhy.read.gather import Gathered, Table, keep_rows, reorder
 from torchwhy.read.health import file_notes
 from torchwhy.read.host import build_host, gather_host
 from torchwhy.read.lookalikes import EXPORT_HINT
@@ -37,6 +38,15 @@ class Assembly:
         if self._track_ranks is not None:
             ranks = sorted(set(self._track_ranks[distinct(host["track"])].tolist()) - {NONE})
         self.ranks = ranks
+        self._shared: dict[str, Table] = {}
+
+    def table_of(self, group: str, **defaults: int) -> Table:
+        """A group that is gathered when first asked for. The ranks of a merged file each get a copy."""
+        if self._track_ranks is None:
+            return self.gathered.table([group], **defaults)
+        if group not in self._shared:
+            self._shared[group] = self.gathered.table([group], **defaults)
+        return dict(self._shared[group])
 
     def events(self, rank: int | None = None, keep: Intervals | None = None) -> Events:
         """`keep` drops what the host began outside it (epoch ns). With one rank, this can be called only once."""
@@ -56,9 +66,9 @@ def _events(
         rows = in_rank[table["track"]]
         if keep is not None:
             rows &= keep.covers(table["start"] + gathered.base_ns)
-        return select(table, rows)
+        return keep_rows(table, rows)
 
-    host_table, device_table = own_rows(host_table), select(device_table, in_rank[device_table["track"]])
+    host_table, device_table = own_rows(host_table), keep_rows(device_table, in_rank[device_table["track"]])
     origin = int(min(table["start"].min(initial=FOREVER) for table in (host_table, device_table)))
     if keep is not None:
         origin = int(keep.start[0]) - gathered.base_ns
@@ -66,15 +76,16 @@ def _events(
         raise _no_events(files[0], gathered)
 
     def from_origin(table: Table) -> Table:
-        table["start"], table["end"] = table["start"] - origin, table["end"] - origin
+        for column in ("start", "end"):
+            table[column] = table[column] - origin
         return table
 
-    spans = from_origin(gathered.table(["span"]))["end"]
+    spans = from_origin(assembly.table_of("span"))["end"]
     recorded_until = int(spans.max()) if len(spans) >= len(files) and spans.max() > 0 else None
     host, host_table = build_host(from_origin(host_table), gathered, recorded_until)
     device_table = from_origin(device_table)
     if "operator_flow" in gathered.groups:
-        flows = (gathered.table([f], correlation=NONE, is_start=0) for f in ("operator_flow", "launch_flow"))
+        flows = (assembly.table_of(f, correlation=NONE, is_start=0) for f in ("operator_flow", "launch_flow"))
         launch, queued = device_reader.link_by_flow(device_table, host, *map(from_origin, flows))
     else:
         launch = device_reader.link_by_correlation(device_table, host_table, np.flatnonzero(host.is_call))
@@ -82,24 +93,28 @@ def _events(
     device_table |= {"launch": launch, "queued": queued}
     if keep is not None:
         begins = device_table["start"] + origin + gathered.base_ns
-        device_table = select(device_table, (launch != NONE) | keep.covers(begins))
+        keep_rows(device_table, (launch != NONE) | keep.covers(begins))
     on_cpu = not (files[0].header.devices or len(device_table["start"]) or host.is_call.any())
     stack = host_table["stack"]
 
+    @cache
     def read_frames() -> Spans:
         if "frame" not in gathered.groups:
             return frames_from_call_stacks(host, stack)
-        table = gathered.table(["frame"], name=NONE)
-        table = from_origin(select(table, in_rank[table["track"]]))
+        table = assembly.table_of("frame", name=NONE)
+        table = from_origin(keep_rows(table, in_rank[table["track"]]))
         return Spans(gathered.frame_names, table["name"], table["track"], table["start"], table["end"])
 
+    @cache
     def read_memory() -> MemoryEvents:
         columns = ["size", "address", "allocated", "reserved", "device"]
-        table = from_origin(own_rows(gathered.table(["memory"], **dict.fromkeys(columns, NONE))))
-        table = select(table, np.argsort(table["start"], kind="stable"))
-        return MemoryEvents(table["track"], table["start"], *(table[column] for column in columns))
+        table = from_origin(own_rows(assembly.table_of("memory", **dict.fromkeys(columns, NONE))))
+        reorder(table, np.argsort(table["start"], kind="stable"))
+        return MemoryEvents(
+            table["track"], table["start"], *(table[column].astype(np.int64, copy=False) for column in columns)
+        )
 
-    return Events(
+    events = Events(
         host=host,
         device=device_reader.build_device(device_table, gathered),
         read_frames=read_frames,
@@ -121,6 +136,9 @@ def _events(
         ranks=assembly.ranks,
         health=list(assembly.health),
     )
+    for table in (host_table, device_table):  # The assembly lives on for frames and memory, and the ids need not.
+        table.clear()
+    return events
 
 
 def _is_the_jobs(host: HostEvents) -> Mask:

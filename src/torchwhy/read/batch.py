@@ -37,6 +37,8 @@ GROUPS = {
     "HostToDevice": "launch_flow",
     "Trace": "span",
 }
+TEXT_COLUMNS = ("dims", "dtypes", "values", "stack", "message", "resources")
+CODE_COLUMNS = ("track", "name", "finished", *TEXT_COLUMNS)  # of 32 bits; the others have 64
 LEGACY_HOST_PID = "CPU functions"
 NO_TIME = -(2**62)
 
@@ -46,12 +48,13 @@ _LATEST_US = 4 * 10**15
 
 
 class Part(msgspec.Struct):
-    """The events of one group in one chunk. Each column is packed as int64, but for the times."""
+    """The events of one group in one chunk. `columns` has the offset of each in the batch's store."""
 
     chunk: int
     group: str
+    count: int
     clock: str  # how `ts` is packed: "us", "float_us" or "ns"; `dur` is always float microseconds
-    columns: dict[str, bytes]
+    columns: dict[str, int]
 
 
 class Batch(msgspec.Struct):
@@ -59,6 +62,8 @@ class Batch(msgspec.Struct):
 
     chunks: list[int]
     parts: list[Part]
+    # By group and column. Few large blocks, since the system gets back only those when they are freed.
+    store: dict[tuple[str, str], bytearray]
     names: list[str]
     frame_names: list[str]
     texts: list[bytes]
@@ -76,6 +81,7 @@ class BatchBuilder:
     def __init__(self) -> None:
         self._chunks: list[int] = []
         self._parts: list[Part] = []
+        self._store: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
         self._names: dict[str, int] = interner()
         self._frame_names: dict[str, int] = interner()
         self._texts: dict[bytes, int] = interner([b""])
@@ -90,17 +96,23 @@ class BatchBuilder:
         repairs: Counter[str] = Counter()
         try:
             grouped = self._group(self._decode(text, repairs))
-            parts = [self._pack(index, group, events) for group, events in grouped.items()]
+            packed = {group: self._pack(group, events) for group, events in grouped.items()}
         except _NeedsExactTimes:
             self._exact = True
             return self.add(index, chunk)
         self._chunks.append(index)
-        self._parts += parts
         self._repairs += repairs
+        for group, (clock, columns) in packed.items():
+            offsets = {column: len(self._store[group, column]) for column in columns}
+            self._parts.append(Part(index, group, len(columns["ts"]) // 8, clock, offsets))
+            for column, values in columns.items():
+                self._store[group, column] += values
 
     def finish(self) -> Batch:
         symbols = list(self._names), list(self._frame_names), list(self._texts), list(self._tracks)
-        return Batch(self._chunks, self._parts, *symbols, self._process_names, self._repairs, self._foreign)
+        return Batch(
+            self._chunks, self._parts, self._store, *symbols, self._process_names, self._repairs, self._foreign
+        )
 
     def _decode(self, text: bytes, repairs: Counter[str]) -> list[Any]:
         decode = (EXACT_EVENTS if self._exact else EVENTS).decode
@@ -142,20 +154,20 @@ class BatchBuilder:
             self._process_names[event.pid] = event.args.name
         return None
 
-    def _pack(self, index: int, group: str, events: list[Event]) -> Part:
+    def _pack(self, group: str, events: list[Event]) -> tuple[str, dict[str, bytes]]:
         if group == "memory":
             events = [event for event in events if event.name == "[memory]"]
         clock, times = self._pack_times([event.ts for event in events])
         names, tracks = self._frame_names if group == "frame" else self._names, self._tracks
         columns = {
             "ts": times,
-            "track": _pack_ints([tracks[event.pid, event.tid] for event in events]),
+            "track": _pack_codes([tracks[event.pid, event.tid] for event in events]),
             **self._pack_args(group, events),
         }
         if group != "memory" and group not in _FLOWS:
-            columns["name"] = _pack_ints([names[event.name] for event in events])
+            columns["name"] = _pack_codes([names[event.name] for event in events])
             columns["dur"] = _pack_floats([event.dur for event in events])
-        return Part(index, group, clock, columns)
+        return clock, columns
 
     def _pack_args(self, group: str, events: list[Event]) -> dict[str, bytes]:
         if group == "frame":
@@ -179,7 +191,7 @@ class BatchBuilder:
         if group in ("operator", "old_operator", "label"):
             columns["sequence"] = _pack_ints([a.sequence for a in args])
             columns["forward_thread"] = _pack_ints([a.forward_thread for a in args])
-            columns["finished"] = _pack_ints([a.finished is not False for a in args])
+            columns["finished"] = _pack_codes([a.finished is not False for a in args])
             columns |= self._pack_texts("dims", [a.dims or a.old_dims for a in args])
             if "dims" in columns:
                 columns |= self._pack_texts("dtypes", [a.dtypes for a in args])
@@ -193,7 +205,7 @@ class BatchBuilder:
             columns |= self._pack_texts("message", [a.collective and _message(a) for a in args])
         if group == "kernel":
             resources = [b"[%b,%b,%b,%b,%b]" % (a.grid, a.block, a.registers, a.shared, a.occupancy) for a in args]
-            columns["resources"] = _pack_ints([self._texts[text] for text in resources])
+            columns["resources"] = _pack_codes([self._texts[text] for text in resources])
         if group in ("copy", "fill"):
             columns["size"] = _pack_ints([a.size for a in args])
         return columns
@@ -205,7 +217,7 @@ class BatchBuilder:
         pieces = joined.split(b"\0")
         if len(pieces) != len(values):
             pieces = [bytes(value) for value in values]
-        return {column: _pack_ints([texts[piece] for piece in pieces])}
+        return {column: _pack_codes([texts[piece] for piece in pieces])}
 
     def _pack_times(self, times: list[Any]) -> tuple[str, bytes]:
         if self._exact and times:
@@ -248,6 +260,10 @@ def interner(first: Iterable[_Key] = ()) -> dict[_Key, int]:
     """A dict that numbers its keys as they are looked up."""
     numbers = count()
     return defaultdict(numbers.__next__, zip(first, numbers, strict=False))
+
+
+def _pack_codes(values: Sequence[int]) -> bytes:
+    return struct.pack(f"{len(values)}i", *values)
 
 
 def _pack_ints(values: list[Any]) -> bytes:

@@ -8,6 +8,7 @@ import gc
 import os
 import pickle
 import signal
+import struct
 import sys
 import threading
 import warnings
@@ -46,7 +47,7 @@ class DecodedFile(msgspec.Struct, dict=True):
     @cached_property
     def host_pids(self) -> set[int | str]:
         return {
-            batch.tracks[memoryview(part.columns["track"]).cast("q")[0]][0]
+            batch.tracks[struct.unpack_from("i", batch.store[part.group, "track"], part.columns["track"])[0]][0]
             for batch in self.batches
             for part in batch.parts
             if part.group in ("label", "operator", "old_operator")

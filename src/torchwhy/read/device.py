@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from torchwhy.read.gather import Gathered, Table, select
+from torchwhy.read.gather import Gathered, Table, narrowed, reorder
 from torchwhy.trace.arrays import FOREVER, NONE, Ints, find, groups, map_names, take
 from torchwhy.trace.columns import DeviceWork, HostEvents
 from torchwhy.trace.events import DeviceTotals
@@ -28,9 +28,10 @@ def gather_device(gathered: Gathered) -> Table:
             on_npu = np.array([gathered.process_names.get(pid) == _ASCEND_PROCESS for pid, _ in gathered.tracks])
             work[rows[~on_npu[table["track"][rows]]]] = NONE
     table["work"] = work
-    table["device"] = _numbers([pid for pid, _ in gathered.tracks])[table["track"]]
+    table["device"] = narrowed(_numbers([pid for pid, _ in gathered.tracks]))[table["track"]]
     order = np.argsort(table["start"], kind="stable")
-    return select(table, order[work[order] != NONE])
+    reorder(table, order[work[order] != NONE])
+    return table
 
 
 def device_totals(table: Table) -> DeviceTotals | None:
@@ -42,7 +43,7 @@ def device_totals(table: Table) -> DeviceTotals | None:
 def build_device(table: Table, gathered: Gathered) -> DeviceWork:
     return DeviceWork(
         names=gathered.names,
-        stream=_numbers([tid for _, tid in gathered.tracks])[table["track"]],
+        stream=narrowed(_numbers([tid for _, tid in gathered.tracks]))[table["track"]],
         **{column: table[column] for column in ("name", "work", "device", "start", "end", "size", "launch", "queued")},
         **{column: table[column] for column in ("resources", "message")},
     )
@@ -52,8 +53,9 @@ def link_by_correlation(device: Table, host: Table, calls: Ints) -> Ints:
     """The launch of each piece of work, among the given rows of the host table."""
     # Older ROCm has no correlation at all. Elsewhere the external id can be false, and is never used.
     key = "correlation" if (device["correlation"] > 0).any() else "external"
-    wanted, offered = (table[key] + (table["file"].astype(np.int64) << 48) for table in (device, host))
-    return np.where(device[key] > 0, take(calls, find(offered[calls], wanted)), NONE)
+    wanted = device[key] + (device["file"].astype(np.int64) << 48)
+    offered = host[key][calls] + (host["file"][calls].astype(np.int64) << 48)
+    return np.where(device[key] > 0, take(calls, find(offered, wanted)), NONE)
 
 
 def link_by_flow(device: Table, host: HostEvents, from_operators: Table, from_driver: Table) -> tuple[Ints, Ints]:

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from torchwhy.read.batch import NO_TIME, Part, interner
+from torchwhy.read.batch import CODE_COLUMNS, NO_TIME, TEXT_COLUMNS, Part, interner
 from torchwhy.read.decode import DecodedFile
 from torchwhy.read.repair import restore_backslashes
-from torchwhy.trace.arrays import NONE, Ints, Mask
+from torchwhy.trace.arrays import NONE, Floats, Ints, Mask
 
 Table = dict[str, Ints]
 _Symbol = TypeVar("_Symbol")
@@ -18,7 +19,6 @@ _Symbol = TypeVar("_Symbol")
 _HOUR_NS = 3600 * 10**9
 _FARTHEST_NS = 30 * 24 * _HOUR_NS  # from the middle of the trace; also the longest event
 _LATEST_US = 4 * 10**15
-_TEXTS = ("dims", "dtypes", "values", "stack", "message", "resources")
 
 
 class Gathered:
@@ -30,7 +30,7 @@ class Gathered:
         file_of = [number for number, file in enumerate(files) for _ in file.batches]
         parts = [(file_of[n], part, n) for n, batch in enumerate(self._batches) for part in batch.parts]
         self._parts = sorted(parts, key=lambda entry: (entry[0], entry[1].chunk))
-        self.groups = {part.group for _, part, _ in parts if part.columns["ts"]}
+        self.groups = {part.group for _, part, _ in parts if part.count}
         self.raw_backslashes = any(batch.repairs["backslashes"] for batch in self._batches)
         self.names, self._name_codes = _merge([batch.names for batch in self._batches])
         if self.raw_backslashes:
@@ -51,45 +51,82 @@ class Gathered:
     def table(self, groups: Sequence[str], **defaults: int) -> Table:
         """These groups' events in file order: `start`, `end`, `file`, `track`, `group` and the named columns.
 
-        `group` is the position in `groups`. A column that a group lacks is filled with its default.
+        `group` is the position in `groups`. A column that a group lacks is filled with its default. Each column is
+        as narrow as its values allow, and leaves the batches as it is made: a group can be gathered only once.
         """
         chosen = [entry for entry in self._parts if entry[1].group in groups]
-        sizes = [len(part.columns["ts"]) // 8 for _, part, _ in chosen]
-        defaults["track"] = NONE
-        present = {column for _, part, _ in chosen for column in part.columns}
-        table: Table = {column: np.empty(sum(sizes), np.int64) for column in [*defaults, "start", "end"]}
-        for column in {*defaults} - present:
-            table[column] = np.broadcast_to(np.int64(defaults.pop(column)), sum(sizes))  # takes no memory
-        table["group"] = np.repeat(np.array([groups.index(p.group) for _, p, _ in chosen], np.int8), sizes)
-        table["file"] = np.repeat(np.array([file for file, _, _ in chosen], np.int32), sizes)
-        stop = 0
-        for (file, part, batch), size in zip(chosen, sizes, strict=True):
-            rows, stop = slice(stop, stop + size), stop + size
-            table["start"][rows] = _start_ns(part) + min(self._offsets[file], _FARTHEST_NS * 4)
-            table["end"][rows] = _duration_ns(part)
-            for column, default in defaults.items():
-                table[column][rows] = self._column(part, batch, column) if column in part.columns else default
+        sizes = [part.count for _, part, _ in chosen]
+        table = {
+            "group": _repeated([groups.index(part.group) for _, part, _ in chosen], sizes),
+            "file": _repeated([file for file, _, _ in chosen], sizes),
+        }
+        for column, default in {"ts": 0, "dur": 0, "track": NONE, **defaults}.items():
+            if column in ("ts", "dur") or any(column in part.columns for _, part, _ in chosen):
+                table[column] = self._column(chosen, column, default)
+            else:
+                table[column] = _repeated([default], [sum(sizes)])
+            for batch, group in product(self._batches, groups):
+                batch.store.pop((group, column), None)
+        table["start"], table["end"] = table.pop("ts"), table.pop("dur")
         return self._without_misplaced(table)
 
-    def _column(self, part: Part, batch: int, column: str) -> Ints:
-        values = np.frombuffer(part.columns[column], dtype=np.int64)
+    def _column(self, chosen: list[tuple[int, Part, int]], column: str, default: int) -> Ints:
+        whole: Ints = np.empty(
+            sum(part.count for _, part, _ in chosen), np.int32 if column in CODE_COLUMNS else np.int64
+        )
+        stop = 0
+        for file, part, batch in chosen:
+            rows, stop = slice(stop, stop + part.count), stop + part.count
+            whole[rows] = self._values(file, part, batch, column) if column in part.columns else default
+        return whole if column in ("ts", "dur", "name", "size") else narrowed(whole)
+
+    def _values(self, file: int, part: Part, batch: int, column: str) -> Ints:
+        dtype = np.int32 if column in CODE_COLUMNS else np.int64
+        values: Ints = np.frombuffer(
+            self._batches[batch].store[part.group, column], dtype, part.count, part.columns[column]
+        )
+        if column == "ts":
+            return _start_ns(values, part.clock) + min(self._offsets[file], _FARTHEST_NS * 4)
+        if column == "dur":
+            return _duration_ns(values.view(np.float64))
         if column == "name":
             return (self._frame_symbols[1] if part.group == "frame" else self._name_codes)[batch][values]
         if column == "track":
             return self._track_codes[batch][values]
-        return self._text_codes[batch][values] if column in _TEXTS else values
+        return self._text_codes[batch][values] if column in TEXT_COLUMNS else values
 
     def _without_misplaced(self, table: Table) -> Table:
         start, duration = table["start"], table["end"]
-        timed = (start > NO_TIME // 2) & (duration >= 0)
-        sample = np.sort(start[timed][:: len(start) // 1000 + 1])
-        middle = int(sample[len(sample) // 2]) if len(sample) else 0
-        sound = timed & (np.abs(start - middle) < _FARTHEST_NS)
+        sound = (start > NO_TIME // 2) & (duration >= 0)
+        every = slice(None, None, len(start) // 1000 + 1)
+        sample = np.sort(start[every][sound[every]])
+        middle = int(sample[len(sample) // 2]) if len(sample) else int(start.max(where=sound, initial=0))
+        sound &= (start > middle - _FARTHEST_NS) & (start < middle + _FARTHEST_NS)
         if middle > _HOUR_NS:
             sound &= start != 0  # Kineto clamps a time that it failed to take
         table["end"] += start
         self.misplaced += len(start) - int(sound.sum())
-        return select(table, sound)
+        del start, duration
+        return keep_rows(table, sound)
+
+
+def _repeated(values: list[int], counts: list[int]) -> Ints:
+    if len(set(values)) == 1 and any(counts):
+        return np.broadcast_to(np.int64(values[0]), sum(counts))  # takes no memory
+    return np.repeat(narrowed(np.array(values, dtype=np.int64)), counts)
+
+
+def narrowed(values: Ints) -> Ints:
+    """With room to spare, so that a value and its neighbours can be added and subtracted."""
+    reach = max(int(values.max(initial=0)), -int(values.min(initial=0)))
+    return values.astype(np.int16 if reach < 2**14 else np.int32 if reach < 2**30 else np.int64, copy=False)
+
+
+def keep_rows(table: Table, rows: Mask) -> Table:
+    """As `select`, but in place."""
+    if not rows.all():
+        reorder(table, np.flatnonzero(rows))
+    return table
 
 
 def select(table: Table, rows: Ints | Mask) -> Table:
@@ -101,8 +138,8 @@ def select(table: Table, rows: Ints | Mask) -> Table:
 
 def reorder(table: Table, order: Ints) -> None:
     """In place and a column at a time, so that a large table is never held twice."""
-    for column, values in table.items():
-        table[column] = _pick(values, order)
+    for column in table:
+        table[column] = _pick(table[column], order)
 
 
 def _pick(values: Ints, rows: NDArray[Any]) -> Ints:
@@ -119,19 +156,15 @@ def _merge(lists: list[list[_Symbol]]) -> tuple[list[_Symbol], list[Ints]]:
     return list(merged), codes
 
 
-def _start_ns(part: Part) -> Ints:
-    if part.clock == "float_us":
-        fraction, whole = np.modf(np.frombuffer(part.columns["ts"], dtype=np.float64))
+def _start_ns(values: Ints, clock: str) -> Ints:
+    if clock == "float_us":
+        fraction, whole = np.modf(values.view(np.float64))
         return np.asarray(whole.astype(np.int64) * 1000 + np.rint(fraction * 1000).astype(np.int64))
-    values = np.frombuffer(part.columns["ts"], dtype=np.int64)
-    if part.clock == "ns":
+    if clock == "ns":
         return values
     return np.where((values > -_LATEST_US) & (values < _LATEST_US), values * 1000, NO_TIME)
 
 
-def _duration_ns(part: Part) -> Ints | int:
-    if "dur" not in part.columns:
-        return 0
-    microseconds = np.frombuffer(part.columns["dur"], dtype=np.float64)
+def _duration_ns(microseconds: Floats) -> Ints:
     sound = np.where(np.abs(microseconds) < _FARTHEST_NS / 1000, microseconds, -1)
     return np.asarray(np.rint(sound * 1000), dtype=np.int64)

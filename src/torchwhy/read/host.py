@@ -38,9 +38,7 @@ def build_host(table: Table, gathered: Gathered, recorded_until: int | None) -> 
         table["finished"] = table["finished"] & (table["end"] <= recorded_until + _WINDOW_SLACK_NS)
     _rehome_calls(table)
     _rehome_tool_events(table)
-    by_kind = np.argsort(table["kind"], kind="stable")
-    order = nesting.nesting_order(table["track"][by_kind], table["start"][by_kind], table["end"][by_kind])
-    reorder(table, by_kind[order])
+    reorder(table, nesting.nesting_order(table["track"], table["start"], table["end"], table["kind"]))
     host = HostEvents(
         names=gathered.names,
         texts=gathered.texts,

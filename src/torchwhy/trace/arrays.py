@@ -79,15 +79,19 @@ def find(keys: Ints, wanted: Ints) -> Ints:
 
 def map_names(names: Sequence[str], codes: Ints, function: Callable[[str], int]) -> Ints:
     """`function` of each row's name, called once for each name in use."""
-    used = np.flatnonzero(np.bincount(codes, minlength=len(names)))
-    table = np.zeros(len(names), dtype=np.int64)
+    return _by_name(names, codes, function, np.int64)[codes]
+
+
+def _by_name(names: Sequence[str], codes: Ints, function: Callable[[str], object], dtype: type) -> NDArray[Any]:
+    used = np.flatnonzero(mask_of(codes, len(names)))
+    table: NDArray[Any] = np.zeros(len(names), dtype=dtype)
     table[used] = [function(names[code]) for code in used.tolist()]
-    return table[codes]
+    return table
 
 
 def match_names(names: Sequence[str], codes: Ints, test: Callable[[str], object]) -> Mask:
     """Which rows have a name that passes `test`."""
-    return map_names(names, codes, lambda name: bool(test(name))).astype(bool)
+    return _by_name(names, codes, lambda name: bool(test(name)), bool)[codes]
 
 
 def median(values: Ints | Floats) -> float:

@@ -1,4 +1,7 @@
-"""The tables of a trace as NumPy columns. Times are integer nanoseconds from the trace's origin."""
+"""The tables of a trace as NumPy columns. Times are integer nanoseconds from the trace's origin.
+
+Columns of codes and ids can be as narrow as 16 bits: widen one before multiplying it.
+"""
 
 from functools import cached_property, reduce
 from typing import TypeVar

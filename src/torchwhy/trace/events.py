@@ -149,7 +149,7 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
 
     @cached_property
     def on_main_crew(self) -> Mask:
-        return np.asarray(self.crew[self.host.thread] == self.main_thread)
+        return np.asarray((self.crew == self.main_thread)[self.host.thread])
 
     @cached_property
     def forward(self) -> Ints:

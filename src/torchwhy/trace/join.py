@@ -103,7 +103,7 @@ def _occurrence_keys(names: Ints) -> Ints:
     counts = np.diff(np.append(first, len(names)))
     keys: Ints = np.empty(len(names), dtype=np.int64)
     keys[order] = (np.repeat(counts, counts) << 21) + np.arange(len(names)) - np.repeat(first, counts)
-    return np.array(keys + (names << 42), dtype=np.int64)
+    return np.array(keys + (names.astype(np.int64) << 42), dtype=np.int64)
 
 
 def _rows_by_step(events: Events) -> list[Ints]:

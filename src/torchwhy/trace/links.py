@@ -13,7 +13,7 @@ def forward_operators(host: HostEvents) -> Ints:
     numbered = host.sequence != NONE
     nodes = np.flatnonzero(is_node & numbered)
     makers = np.flatnonzero(numbered & ~is_node & (host.forward_thread == 0))
-    forward = np.full(len(host), NONE)
+    forward = np.full(len(host), NONE, dtype=np.int32)
     by_thread = [makers[rows] for _, rows in groups(host.thread[makers])]
     # Each thread numbers its nodes from 0, and autograd's thread ids are not the system's:
     # the forward thread is the one that has most of the numbers.

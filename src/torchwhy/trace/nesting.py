@@ -5,16 +5,21 @@ import numpy as np
 from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, mask_of, run_starts, take
 
 
-def nesting_order(thread: Ints, start: Ints, end: Ints) -> Ints:
+def nesting_order(thread: Ints, start: Ints, end: Ints, last_key: Ints | None = None) -> Ints:
     """The order that puts rows by thread, then start, then longest first. Full ties keep their order."""
     order = np.argsort(start, kind="stable")
     narrow = np.int16 if thread.max(initial=0) < 2**15 else np.int64  # 16 bits get a radix sort
-    order = order[np.argsort(thread[order].astype(narrow), kind="stable")]
-    same = (np.diff(start[order]) == 0) & (np.diff(thread[order]) == 0)
+    order = order[np.argsort(thread.astype(narrow, copy=False)[order], kind="stable")]
+    same = _repeats(start[order]) & _repeats(thread[order])
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same)) if same.any() else order[:0]
     rows = order[tied]
-    order[tied] = rows[np.lexsort((-end[rows], start[rows], thread[rows]))]
+    keys = [] if last_key is None else [last_key[rows]]
+    order[tied] = rows[np.lexsort((*keys, -end[rows], start[rows], thread[rows]))]
     return order
+
+
+def _repeats(values: Ints) -> Mask:
+    return np.asarray(values[1:] == values[:-1])
 
 
 def find_parents(thread: Ints, start: Ints, end: Ints) -> Ints:
@@ -23,21 +28,20 @@ def find_parents(thread: Ints, start: Ints, end: Ints) -> Ints:
     This is the tree that PyTorch builds with a stack. Here each row instead guesses its neighbour and,
     while the guess is too short, takes over that row's own guess, which doubles the stride every round.
     """
-    parent = np.arange(-1, len(start) - 1)
+    parent = np.arange(-1, len(start) - 1, dtype=np.int32)
     parent[run_starts(thread)] = NONE
-    reach = np.append(end, FOREVER)
-    needed = np.maximum(end, start + 1)
-    rows = np.flatnonzero(reach[parent] < needed)
+    needed = end + (end <= start)
+    rows = np.flatnonzero((end[:-1] < needed[1:]) & (parent[1:] != NONE)) + 1
     while len(rows):
         guess = parent[parent[rows]]
         parent[rows] = guess
-        rows = rows[reach[guess] < needed[rows]]
+        rows = rows[(guess != NONE) & (end[guess] < needed[rows])]
     return parent
 
 
 def nearest(parent: Ints, wanted: Mask) -> Ints:
     """For each row, the closest wanted row among itself and its ancestors, or NONE."""
-    found = np.where(wanted, np.arange(len(parent)), parent)
+    found = np.where(wanted, np.arange(len(parent), dtype=parent.dtype), parent)
     settled = np.append(wanted, True)
     rows = np.flatnonzero(~settled[found])
     while len(rows):
@@ -80,14 +84,13 @@ def enclosing(thread: Ints, start: Ints, end: Ints, parent: Ints, at_thread: Int
     """The innermost row that is open on each given thread at each given time, or NONE."""
     found = np.full(len(at_time), NONE)
     for key, asked in groups(at_thread):
-        first, stop = np.searchsorted(thread, [key, key + 1])
+        first, stop = np.searchsorted(thread, np.array([key, key + 1], thread.dtype))
         latest = np.searchsorted(start[first:stop], at_time[asked], side="right") - 1
         found[asked] = np.where(latest < 0, NONE, latest + first)
-    reach = np.append(end, FOREVER)
-    closed = np.flatnonzero(reach[found] <= at_time)
+    closed = np.flatnonzero(take(end, found, FOREVER) <= at_time)
     while len(closed):
         found[closed] = parent[found[closed]]
-        closed = closed[reach[found[closed]] <= at_time[closed]]
+        closed = closed[take(end, found[closed], FOREVER) <= at_time[closed]]
     return found
 
 

@@ -64,8 +64,8 @@ class Trace:
         return _frame(
             name=_named(device.names, device.name),
             kind=_named([work.name.lower() for work in Work], device.work),
-            device=device.device,
-            stream=device.stream,
+            device=device.device.astype(np.int64),
+            stream=device.stream.astype(np.int64),
             start_ns=device.start,
             duration_ns=device.duration,
             bytes=_optional(device.size),
@@ -121,5 +121,5 @@ def _named(names: list[str] | list[str | None], codes: Ints) -> "pl.Series":
 def _optional(values: Ints) -> "pl.Series":
     import polars as pl
 
-    series = pl.Series(values)
+    series = pl.Series(values.astype(np.int64))
     return series.set(series == NONE, None)
