@@ -17,7 +17,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from torchwhy.api.comparing import diff
+from torchwhy import diff
 
 JOB = Path(__file__).with_name("diff_job.py")
 MODELS = ["mlp", "tiny", "conv", "encoder"]

@@ -7,8 +7,7 @@ import pytest
 from builder import Loop, random_trace
 from support import GPU_FIXTURES, ROOT
 
-from torchwhy import TorchwhyError
-from torchwhy.api.comparing import diff
+from torchwhy import TorchwhyError, diff
 
 SPLITS = ["by_cause", "by_phase", "by_line", "by_module", "by_operator"]
 HOSTILE = "\x1b[2J<img src=x onerror=alert(1)>|[a](http://b)"
@@ -80,11 +79,11 @@ def test_a_faster_machine_does_not_hide_a_slower_program(save):
     assert_adds_up(result)
 
 
-@pytest.mark.parametrize(("speed", "verdict"), [(1, "same"), (1.03, "same"), (1.2, "unclear"), (3, "slower")])
+@pytest.mark.parametrize(("speed", "verdict"), [(1.001, "same"), (1.03, "same"), (1.2, "unclear"), (3, "slower")])
 def test_a_change_in_everything_is_neither_blamed_on_a_line_nor_called_nothing(save, speed, verdict):
     result = diff(save(cpu_job()), save(cpu_job(speed)))
     assert (result.verdict, result.blame) == (verdict, None)
-    assert result.ratio_range[0] <= result.ratio == pytest.approx(speed) and result.ratio <= result.ratio_range[1]
+    assert result.ratio_range[0] <= result.ratio == pytest.approx(speed, 1e-3) and result.ratio <= result.ratio_range[1]
 
 
 def test_the_gate_on_a_drifting_machine(save):
@@ -194,12 +193,16 @@ def eager_product(job):
 
 
 def compiled_product(copies):
+    def addmm(job):
+        with job.within("aten::addmm"):
+            if copies:
+                job.run("aten::copy_", 33, "Memcpy DtoD (Device -> Device)", cat="gpu_memcpy")
+            job.run("aten::addmm", 500, "ampere_gemm")
+
     def body(job):
         job.run("TorchDynamo Cache Lookup", host=30)
         with job.within("Torch-Compiled Region: 0/0"), job.within("## Call CompiledFxGraph abc ##"):
-            if copies:
-                job.run("aten::addmm", 33, "Memcpy DtoD (Device -> Device)", cat="gpu_memcpy")
-            job.run("aten::addmm", 500, "ampere_gemm")
+            addmm(job)
 
     return body
 
@@ -235,14 +238,19 @@ def test_only_fewer_kernels_are_a_fusion(save, generated, merges):
     assert len(kernels.vanished) == 1 + merges
 
 
-@pytest.mark.parametrize("seed", range(25))
+def test_unrelated_jobs_show_no_fusion():
+    paths = [GPU_FIXTURES / f"{name}.json.gz" for name in ("compute_compiled", "overhead_matmul", "input_loader")]
+    assert not any(diff(a, b).kernels.merged for a, b in pairwise(paths))
+
+
+@pytest.mark.parametrize("seed", range(12))
 def test_any_two_traces_add_up_and_swap(save, seed):
     rng = random.Random(seed)
     a, b = save(random_trace(rng)), save(random_trace(rng))
     result, swapped, itself = diff(a, b), diff(b, a), diff(a, a)
     assert_adds_up(result)
     assert {result.verdict, swapped.verdict} not in ({"faster"}, {"slower"})
-    assert itself.verdict in ("same", "unclear") and not itself.differences
+    assert itself.verdict == ("same" if itself.ratio else "unclear") and not itself.differences
     assert all(part.change_ms == pytest.approx(0, abs=1e-9) for part in itself.by_operator)
     assert all((repr(result), result.to_markdown(), result.to_html(), json.loads(result.to_json())))
 

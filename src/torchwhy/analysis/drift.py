@@ -15,7 +15,10 @@ from torchwhy.trace.run import Site
 
 MIN_CONTROL_SHARE = 0.25  # of the host's time on each side
 STANDS_OUT = 1.7  # times the common change
-OPERATOR_STANDS_OUT = 4  # page faults alone can make an operator three times as slow in one process
+# Freeing tensors counts as a line's Python, and varies between processes: a small change must be a sharp one.
+PYTHON_SHARE, SHARP = 0.05, 6
+# Page faults and the cores that threads land on can make an operator several times as slow in one process.
+OPERATOR_STANDS_OUT, OPERATOR_SHARE = 4, 0.1
 STANDARD_ERRORS = 3
 # How far the speed of one kind of work can stray from that of the controls, and a timer's or a device's at all.
 HOST_SLIP = 0.15
@@ -51,6 +54,7 @@ def controlled_ratio(a: Tasks, b: Tasks, measured: float, inflation: float, devi
     slip = HOST_SLIP + abs(math.log(speed)) / 2
 
     by_line: dict[Site | None, float] = {}
+    changed: dict[Site | None, tuple[float, float]] = {}
     doubt = variance = clocked = 0.0
     for task in {**a, **b}:
         before, after = a.get(task, _ABSENT), b.get(task, _ABSENT)
@@ -61,15 +65,17 @@ def controlled_ratio(a: Tasks, b: Tasks, measured: float, inflation: float, devi
         elif task.pace is Pace.CLOCK:
             change = after.ms - before.ms
             clocked, variance = clocked + max(before.ms, after.ms), variance + noise
-        elif task in expected and not _stands_out(task, expected[task], after.ms / speed, noise):
+        elif task in expected and not _stands_out(task, expected[task], after.ms / speed, noise, step):
             change = expected[task] - before.ms
             doubt += slip * abs(change)
         else:
             change = after.ms / speed - before.ms
-            doubt += slip * after.ms / speed + (HOST_SLIP * before.ms if after.ms else 0)
+            ours, theirs = changed.get(task.site, (0, 0))
+            changed[task.site] = ours + before.ms, theirs + after.ms / speed
             variance += noise
         by_line[task.site] = by_line.get(task.site, 0) + change / step
 
+    doubt += slip * sum(map(max, changed.values()))
     value = max(1 + sum(by_line.values()), 1e-6)
     # Host time that kernels hide is not in the ledger, and shows when the host slows down.
     hidden = slip * device_share
@@ -80,9 +86,13 @@ def controlled_ratio(a: Tasks, b: Tasks, measured: float, inflation: float, devi
     return Controlled(Ratio(value, max(value - reach, 0) * min(lean, 1), (value + reach) * max(lean, 1)), by_line)
 
 
-def _stands_out(task: Task, expected_ms: float, ms: float, variance: float) -> bool:
-    bar = OPERATOR_STANDS_OUT if task.operator else STANDS_OUT
-    return not 1 / bar < ms / expected_ms < bar and abs(ms - expected_ms) > STANDARD_ERRORS * math.sqrt(variance)
+def _stands_out(task: Task, expected_ms: float, ms: float, variance: float, step_ms: float) -> bool:
+    factor, change = max(ms / expected_ms, expected_ms / ms), abs(ms - expected_ms)
+    if change <= STANDARD_ERRORS * math.sqrt(variance):
+        return False
+    if task.operator:
+        return factor >= OPERATOR_STANDS_OUT and change >= OPERATOR_SHARE * step_ms
+    return factor >= SHARP or (factor >= STANDS_OUT and change >= PYTHON_SHARE * step_ms)
 
 
 def _dispatch_kept(tasks: Tasks, inflation: float) -> float:

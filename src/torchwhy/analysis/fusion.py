@@ -1,5 +1,6 @@
 """Which kernels became one, and whether that happened in a kernel or only in the dispatcher."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import Literal
@@ -8,6 +9,11 @@ import msgspec
 
 from torchwhy.analysis.launches import Launch, Launches, Tally
 
+MOST_IN_ONE = 30  # kernels; more that vanish did not all go into one
+LAYERS_MAY_DIFFER = 0.35
+
+_Test = Callable[[Launch], object]
+_LAYERS = ("aten::mm", "aten::addmm", "aten::convolution")
 _WITH_BIAS = {"aten::addmm": "aten::mm", "aten::baddbmm": "aten::bmm"}
 _COPY = re.compile(r"(?i)memcpy|copy")
 _FILL = re.compile(r"(?i)memset|fill")
@@ -31,7 +37,10 @@ class Fusion(msgspec.Struct, frozen=True):
 
 
 def find_fusions(a: Launches, b: Launches) -> Iterator[Fusion]:
-    """What B runs together that A ran apart."""
+    """What B runs together that A ran apart. Nothing, unless the two look like one model."""
+    ours, theirs = (sum(side.operators.get(name, 0) for name in _LAYERS) for side in (a, b))
+    if abs(ours - theirs) > LAYERS_MAY_DIFFER * max(ours, theirs) and not (a.graph_replays or b.graph_replays):
+        return
     for fused, product in _WITH_BIAS.items():
         if found := _bias_fusion(a, b, fused, product):
             yield found
@@ -41,28 +50,33 @@ def find_fusions(a: Launches, b: Launches) -> Iterator[Fusion]:
     gone = {each: min(tally.calls, fewer[each.kernel]) for each, tally in a.kernels.items() if fewer[each.kernel] > 0.5}
     new = {launch: tally for launch, tally in b.kernels.items() if launch.kernel not in fewer}
 
-    def merge(fused: Callable[[Launch], object], absorbed: Callable[[Launch], object]) -> Iterator[Fusion]:
+    def merge(fused: _Test, absorbed: _Test, most: float = math.inf) -> Iterator[Fusion]:
         into = {launch: tally for launch, tally in new.items() if fused(launch)}
         lost = {launch: calls for launch, calls in gone.items() if absorbed(launch)}
         before, after = sum(lost.values()), sum(tally.calls for tally in into.values())
-        if after and before > after + 0.5:
+        if after and after + 0.5 < before <= most * after:
             operators = sorted(lost, key=lambda launch: -a.kernels[launch].ms)
             yield Fusion("kernel", _once(each.operator for each in operators), _heaviest(into), before, after)
             for launch in lost:
                 del gone[launch]
 
-    if any("softmax" in launch.operator for launch in gone):
-        yield from merge(lambda each: _ATTENTION.search(each.kernel), lambda each: _IN_ATTENTION.match(each.operator))
+    if {"bmm", "softmax"} <= {_bare(launch.operator).removeprefix("safe_") for launch in gone}:
+        yield from merge(
+            lambda each: _ATTENTION.search(each.kernel), lambda each: _IN_ATTENTION.match(each.operator), MOST_IN_ONE
+        )
     # Generated kernels are named after the operators in them.
     names = " ".join(f"{match[1]}_" for launch in new if (match := _GENERATED.search(launch.kernel)))
-    yield from merge(
-        lambda each: _GENERATED.search(each.kernel),
-        lambda each: (
-            any(name and f"_{_bare(name)}_" in names for name in (each.operator, each.caller))
-            and not each.operator.endswith("mm")
-        ),
-    )
-    yield from merge(lambda each: _ON_LISTS.match(each.operator), lambda each: _ON_PARAMETERS.match(each.operator))
+
+    def is_named(launch: Launch) -> bool:
+        return not launch.operator.endswith("mm") and any(f"_{_bare(name)}_" in names for name in launch[1:] if name)
+
+    yield from merge(lambda each: _GENERATED.search(each.kernel), is_named, MOST_IN_ONE)
+    if not any(map(_ON_LISTS.match, a.operators)) and any(map(_is_backward, a.operators)):
+        yield from merge(lambda each: _ON_LISTS.match(each.operator), lambda each: _ON_PARAMETERS.match(each.operator))
+
+
+def _is_backward(operator: str) -> bool:
+    return operator.startswith("autograd::")
 
 
 def _bias_fusion(a: Launches, b: Launches, fused: str, product: str) -> Fusion | None:

@@ -39,6 +39,9 @@ class Ratio(msgspec.Struct, frozen=True):
     low: float
     high: float
 
+    def holds(self, ratio: float) -> bool:
+        return self.low <= ratio <= self.high
+
     @property
     def outcome(self) -> Outcome:
         if self.low > 1 and self.value > 1 + NEGLIGIBLE:

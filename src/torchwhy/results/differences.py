@@ -87,7 +87,8 @@ def _inputs(a: dict[Shape, float], b: dict[Shape, float]) -> Iterator[Note]:
     shared = {shape.operator for shape in a} & {shape.operator for shape in b}
     sides = [{shape: ms for shape, ms in side.items() if shape.operator in shared} for side in (a, b)]
     aspects: list[tuple[str, Callable[[Shape], object]]] = [
-        ("shapes", lambda shape: (shape.operator, shape.dims)),
+        # Compiled code passes an output too, after the inputs.
+        ("shapes", lambda shape: (shape.operator, str(decode_list(shape.dims)[:2]))),
         ("dtypes", lambda shape: (shape.operator, str(decode_list(shape.dtypes)[:1]))),
     ]
     for code, key in aspects:
