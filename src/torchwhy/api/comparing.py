@@ -18,7 +18,13 @@ Sources: TypeAlias = "Source | Sequence[Source]"
 
 
 def diff(
-    a: Sources, b: Sources, *, steps: Steps = None, rank: int | None = None, device: int | None = None
+    a: Sources,
+    b: Sources,
+    *,
+    steps: Steps = None,
+    rank: int | None = None,
+    device: int | None = None,
+    cluster: str | None = None,
 ) -> "Comparison":
     """Say whether B is faster or slower than A, and why.
 
@@ -26,7 +32,9 @@ def diff(
     """
     steps = steps if steps is None or isinstance(steps, str | int) else list(steps)
     sides = [_runs_in(side) for side in (a, b)]
-    examined = [[examine(source, steps=steps, rank=rank, device=device) for source in side] for side in sides]
+    examined = [
+        [examine(source, steps=steps, rank=rank, device=device, cluster=cluster) for source in side] for side in sides
+    ]
     from torchwhy.api.compared import Comparison
     from torchwhy.results.compare import compare
 

@@ -38,6 +38,7 @@ def diff(
     steps: options.Steps = None,
     rank: options.Rank = None,
     device: options.Device = None,
+    cluster: options.Cluster = None,
 ) -> None:
     """Say whether B is faster or slower than A, and what changed."""
     from torchwhy.api import comparing
@@ -46,7 +47,9 @@ def diff(
         raise TorchwhyError(f"--fail-if-slower takes a percentage, 0 or more, not {fail_if_slower:g}.")
     if page and os.path.isfile(page) and page.suffix.lower() not in (".html", ".htm"):
         raise TorchwhyError(f"{page} exists and is no HTML page, so it is not overwritten. Choose another file.")
-    result = comparing.diff([a, *(more_a or [])], [b, *(more_b or [])], steps=steps, rank=rank, device=device)
+    result = comparing.diff(
+        [a, *(more_a or [])], [b, *(more_b or [])], steps=steps, rank=rank, device=device, cluster=cluster
+    )
     from torchwhy.render.comparison_text import comparison_text
 
     if page:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import msgspec
 
 from torchwhy.analysis.line_pairs import pair_lines
-from torchwhy.results.comparison import Change, Comparison, Side
+from torchwhy.results.blame import blame
+from torchwhy.results.comparison import Comparison, Side
 from torchwhy.results.differences import differences, hardware_of
 from torchwhy.results.explain import Examined, examine
 from torchwhy.results.explanation import Generation
 from torchwhy.results.finding_changes import finding_changes
-from torchwhy.results.findings import where_of
-from torchwhy.results.judgement import LEAST_DRIFT, Judgement, judge_speed
+from torchwhy.results.judgement import judge_speed
 from torchwhy.results.kernel_changes import kernel_changes, launch_remarks, wrapper_costs
 from torchwhy.results.memory_changes import memory_change
 from torchwhy.results.sides import Recording, Runs
@@ -19,7 +19,6 @@ from torchwhy.results.splits import Splitter
 from torchwhy.trace.kinds import Note
 from torchwhy.wording import duration
 
-BLAMED_SHARE, MOVED_SHARE = 0.3, 2.5  # of the change; far more than all of it is work that moved from other lines
 _MOVED = "Compiled code has no lines or modules inside it, so in those splits its work moves to the caller."
 _ROUTINE_NOTES = {"steps-inferred", "empty-steps", "partial-steps", "prefill-steps", "stacks-recorded"}
 
@@ -74,7 +73,7 @@ def _compare_runs(a: Runs, b: Runs, notes: list[Note]) -> Comparison:
     judged = judge_speed(a, b, lines, {note.code for note in unlike})
     ratio = judged.ratio
     splitter = Splitter(a, b, lines, ratio.value if ratio and judged.drift else None)
-    by_line, wrappers = splitter.by_line(), wrapper_costs(a.typical, b.typical)
+    by_cause, by_line, wrappers = splitter.by_cause(), splitter.by_line(), wrapper_costs(a.typical, b.typical)
     moved = bool(by_line and wrappers and not all(wrappers.calls))
     return Comparison(
         differences=[*unlike, *notes],
@@ -87,8 +86,8 @@ def _compare_runs(a: Runs, b: Runs, notes: list[Note]) -> Comparison:
         a=_side(a),
         b=_side(b),
         change_ms=b.step_ms - a.step_ms,
-        blame=None if moved else _blame(by_line, judged, a.step_ms),
-        by_cause=splitter.by_cause(),
+        blame=None if moved else blame(a, b, judged, by_line, by_cause),
+        by_cause=by_cause,
         by_phase=splitter.by_phase(),
         by_line=by_line,
         by_module=splitter.by_module(),
@@ -126,24 +125,10 @@ def _side(runs: Runs) -> Side:
     )
 
 
-def _blame(by_line: list[Change], judged: Judgement, step_ms: float) -> Change | None:
-    """The line that holds most of the change. One that stands out from the controls is surer than a large one."""
-    ratio, controlled = judged.ratio, judged.controlled
-    if ratio is None or judged.verdict not in ("faster", "slower"):
-        return None
-    whole = (ratio.value - 1) * step_ms
-    shares = {each.where: each.change_ms / whole for each in by_line if each.where}
-    if controlled:
-        standing_out = {where_of(site): share / (ratio.value - 1) for site, share in controlled.by_line.items() if site}
-        if max(standing_out.values(), default=0) >= BLAMED_SHARE or abs(controlled.ratio.value - 1) < LEAST_DRIFT:
-            shares = {where: standing_out.get(where, 0) for where in shares}
-    where = max(shares, key=shares.__getitem__, default=None)
-    if where is None or not BLAMED_SHARE <= shares[where] <= MOVED_SHARE:
-        return None
-    return next(each for each in by_line if each.where == where)
-
-
 def _health(a: Runs, b: Runs) -> Iterator[Note]:
+    sides = {"A": a.typical.explanation, "B": b.typical.explanation}
+    if typical := [f"{each.subject.rank} in {name}" for name, each in sides.items() if each.ranks and each.ranks.groups]:
+        yield Note("typical-rank", f"The splits and kernels are those of a typical rank: {', '.join(typical)}.")
     for name, side in (("A", a), ("B", b)):
         notes = {note.code: note for each in side.all for note in each.explanation.health}
         for code, note in notes.items():

@@ -34,7 +34,7 @@ def hardware_of(recording: Recording) -> str:
 
 def differences(a: Runs, b: Runs) -> Iterator[Note]:
     aspects: list[tuple[str, str, _Aspect]] = [
-        ("hardware", "The hardware differs", lambda each: each.explanation.subject.name),
+        ("hardware", "The hardware differs", _device),
         ("hardware", "The CPU differs", lambda each: each.events.run and each.events.run.hardware.cpu),
         ("world-size", "The world size differs", _world_size),
         ("steps", "The figures are of different things", _unit),
@@ -61,6 +61,11 @@ def _facts(recording: Recording) -> Facts:
 
 def _setting(key: str) -> _Aspect:
     return lambda recording: getattr(_facts(recording), key)
+
+
+def _device(recording: Recording) -> str | None:
+    subject = recording.explanation.subject
+    return "the CPU" if subject.name == "the CPU" else recording.events.device_name(subject.device) or None
 
 
 def _world_size(recording: Recording) -> str:

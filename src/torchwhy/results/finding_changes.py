@@ -3,6 +3,7 @@
 from torchwhy.results.comparison import Findings
 from torchwhy.results.explanation import Explanation, Finding
 
+STRAGGLER = "straggler"
 BORDERLINE_SHARE = 0.06  # of the step: a finding this small comes and goes between runs
 
 
@@ -13,6 +14,9 @@ def finding_changes(a: list[Explanation], b: list[Explanation]) -> Findings:
     def is_absent(finding: Finding, own: Explanation, others: list[Explanation]) -> bool:
         if finding.cause == "memory":
             return all(each.memory for each in others)
+        # A straggler takes the place of other findings about communication, without mending them.
+        if finding.cause == "communication" and finding.rule != STRAGGLER and any(map(_has_straggler, others)):
+            return False
         small = (finding.gain_ms or 0) < BORDERLINE_SHARE * own.step_ms
         seen = any(finding.rule in (*each.folded, *(found.rule for found in each.findings)) for each in others)
         return others[0].verdict != "unknown" and not (small and seen)
@@ -22,6 +26,10 @@ def finding_changes(a: list[Explanation], b: list[Explanation]) -> Findings:
     return Findings(
         fixed, new, [each for rule, each in theirs.items() if rule in ours or (rule in a[0].folded and each not in new)]
     )
+
+
+def _has_straggler(explanation: Explanation) -> bool:
+    return any(finding.rule == STRAGGLER for finding in explanation.findings)
 
 
 def _usual(runs: list[Explanation]) -> dict[str, Finding]:

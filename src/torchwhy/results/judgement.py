@@ -79,7 +79,8 @@ def _best(a: Runs, b: Runs, measured: Ratio, controlled: Controlled | None) -> R
         if not plausible.holds(ratio.value):  # a machine that is fought over has uneven steps, and can be far slower
             unevenness = max(jitter(side.typical.timing) for side in (a, b))
             plausible = _measured(a, b, set(), SAME_SETTINGS_DRIFT + unevenness)
-    if abs(ratio.value - 1) < SAME_WITHIN or abs(log(measured.value / ratio.value)) > abs(log(ratio.value)):
+    nearest = min(max(measured.value, ratio.low), ratio.high)
+    if abs(log(measured.value / nearest)) > abs(log(nearest)):  # the controls, not the program, made most of it
         measured = plausible
     if not plausible.holds(ratio.value):
         return measured
