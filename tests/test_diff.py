@@ -4,7 +4,7 @@ import shutil
 from itertools import pairwise
 
 import pytest
-from builder import Loop, random_trace
+from builder import Loop, TraceBuilder, random_trace
 from support import GPU_FIXTURES, ROOT
 
 from torchwhy import TorchwhyError, diff
@@ -158,6 +158,31 @@ def test_times_that_cannot_be_compared_give_no_ratio(save, cli):
         result = diff(a, b)
         assert (result.verdict, result.ratio) == ("unclear", None)
     assert cli("diff", a, b, "--fail-if-slower", "5").returncode == 2
+
+
+def test_a_late_rank_is_blamed_and_not_the_line_that_waits(tmp_path):
+    def job(name, delay):
+        (folder := tmp_path / name).mkdir()
+        for rank in range(3):
+            trace = TraceBuilder(pid=100 + rank, rank=rank, gpu="Test GPU")
+            for number in range(6):
+                at, late = number * (2000 + delay), delay * (rank == 1)
+                trace.step(number, at, at + 2000 + delay).frame("train.py(3): train", at, at + 2000 + delay)
+                if late:
+                    trace.frame("train.py(20): save", at + 1, at + late)
+                trace.op("aten::mm", at + late + 2, at + late + 20, kernel=(at + late + 20, at + late + 1500))
+                collective = (at + late + 1500, at + delay + 1990, "ncclDevKernel_AllReduce_Sum_f32_RING_LL")
+                trace.op("c10d::allreduce_", at + late + 30, at + late + 50, kernel=collective)
+                trace.call("cudaStreamSynchronize", at + late + 60, at + delay + 1995)
+            trace.write(folder / f"rank{rank}.json")
+        return folder
+
+    even, late = job("even", 0), job("late", 3000)
+    result = diff(even, late)
+    assert (result.verdict, result.by_cause[0].name, result.blame.where.function) == ("slower", "communication", "save")
+    assert ([finding.rule for finding in result.findings.new], result.findings.fixed) == (["straggler"], [])
+    assert diff(late, even).blame.where.function == "save"
+    assert_adds_up(result)
 
 
 def test_findings_that_came_and_went():

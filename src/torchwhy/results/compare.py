@@ -127,7 +127,9 @@ def _side(runs: Runs) -> Side:
 
 def _health(a: Runs, b: Runs) -> Iterator[Note]:
     sides = {"A": a.typical.explanation, "B": b.typical.explanation}
-    if typical := [f"{each.subject.rank} in {name}" for name, each in sides.items() if each.ranks and each.ranks.groups]:
+    if typical := [
+        f"{each.subject.rank} in {name}" for name, each in sides.items() if each.ranks and each.ranks.groups
+    ]:
         yield Note("typical-rank", f"The splits and kernels are those of a typical rank: {', '.join(typical)}.")
     for name, side in (("A", a), ("B", b)):
         notes = {note.code: note for each in side.all for note in each.explanation.health}
