@@ -41,9 +41,13 @@ def memory(curve: MemoryCurve, has_clock: bool) -> Plot:
     title = "Time since recording began" if has_clock else "Allocations and frees, in order"
     return (
         series,
-        Axis(title, 0, edges[-1], ticks, duration),
+        Axis(title, 0, edges[-1], ticks, _moment),
         Axis.linear(unit, (y for s in series for _, y in s.points)),
     )
+
+
+def _moment(ms: float) -> str:
+    return f"{ms / 1000:g} s" if ms >= 1000 else f"{ms:g} ms"
 
 
 def _flops(tflops: float) -> str:

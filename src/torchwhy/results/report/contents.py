@@ -5,17 +5,14 @@ import msgspec
 from torchwhy.analysis.views import Selection
 from torchwhy.results.explain import Examined
 from torchwhy.results.explanation import MemoryCurve
-from torchwhy.results.memory import over_time
 from torchwhy.results.report.evidence import Evidence, evidence_for
 from torchwhy.results.report.excerpt import Excerpt, choose_excerpt
 from torchwhy.results.report.lanes import Lanes
-from torchwhy.results.report.memory_lane import Curve, memory_curve
+from torchwhy.results.report.memory_curves import Curve, lane_curve, plotted_curve
 from torchwhy.results.report.roofline import Roofline, roofline
 from torchwhy.results.report.sheet import Sheet, Slices
 from torchwhy.results.report.step_bars import StepBar, step_bars
 from torchwhy.results.report.tables import Flame, Rows, tables_and_flames
-
-MEMORY_POINTS = 300
 
 
 class Timeline(msgspec.Struct, frozen=True):
@@ -39,7 +36,7 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True):
 
 def contents_of(examined: Examined) -> Contents:
     events, account, scope = examined.events, examined.account, examined.scope
-    memory = over_time(examined.heap, MEMORY_POINTS) if examined.heap else None
+    memory = plotted_curve(examined.heap) if examined.heap else None
     if account is None:
         return Contents(memory=memory)
     selection, excerpt = Selection(events, scope), choose_excerpt(events, account)
@@ -50,7 +47,7 @@ def contents_of(examined: Examined) -> Contents:
     return Contents(
         memory=memory,
         steps=step_bars(events, account),
-        timeline=Timeline(lanes.sheet.finish(), excerpt, memory_curve(events, examined.heap)),
+        timeline=Timeline(lanes.sheet.finish(), excerpt, lane_curve(events, examined.heap)),
         evidence=[evidence_for(finding, spots, lanes) for finding, spots in findings],
         tables=tables,
         flames=flames,

@@ -58,7 +58,7 @@ def work_facts(sheet: Sheet, events: Events, rows: Ints) -> Ints:
             "Block": launched.block and f"{_by(launched.block)} threads",
             "Registers": launched.registers and f"{launched.registers} per thread",
             "Shared memory": launched.shared_bytes and f"{launched.shared_bytes:,} bytes per block",
-            "Occupancy": launched.occupancy and f"{launched.occupancy:g}%, as the profiler estimates it",
+            "Occupancy": launched.occupancy and f"{launched.occupancy:g}% (estimated)",
         }
         return {title: text for title, text in facts.items() if isinstance(text, str)}
 

@@ -52,7 +52,8 @@ export class Timeline extends EventTarget {
     this.width = Math.max(scroller.clientWidth - titles.offsetWidth, 1);
     this.height = Math.max(scroller.clientHeight, 1);
     Object.assign(canvas, { width: this.width * devicePixelRatio, height: this.height * devicePixelRatio });
-    Object.assign(canvas.style, { width: `${this.width}px`, height: `${this.height}px` });
+    // The margin leaves the height of the box to the titles, so that it shrinks when a lane is folded.
+    Object.assign(canvas.style, { width: `${this.width}px`, height: `${this.height}px`, marginBottom: `-${this.height}px` });
     this.painter.paint();
   }
 
