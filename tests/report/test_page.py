@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from builder import LOADER, Loop, TraceBuilder, random_trace, training_trace
 from playwright.sync_api import expect
-from support import GPU_FIXTURES
+from support import GPU_FIXTURES, ROOT
 
 import torchwhy
 from torchwhy.api.report import report
@@ -199,10 +199,29 @@ def test_flame_graph_and_roofline(job, visit):
     assert "aten::mm float[64, 128], float[128, 32]: 800 µs in 4 calls" in page.text_content("#roofline circle")
 
 
+def test_memory_has_a_lane_a_plot_and_its_holders(tmp_path, visit):
+    trace = training_trace()
+    for time, change, total in ((610, 64, 64), (740, 16, 80), (900, -64, 16), (3900, -16, 0)):
+        figures = {"Bytes": change << 20, "Total Allocated": total << 20, "Addr": abs(change)}
+        trace.add("cpu_instant_event", "[memory]", time, time, **figures, **{"Device Type": 1, "Device Id": 0})
+    page = visit(written(trace.write(tmp_path), tmp_path))
+    for time, held in ((820, "80.0 MiB"), (2000, "16.0 MiB")):
+        page.mouse.move(*point(page, time / 4000, "GPU memory"))
+        expect(page.locator(".tip")).to_contain_text(held)
+    expect(page.locator("#memory")).to_contain_text(re.compile(r"peaks at 80.0 MiB.*aten::mm\s*80.0 MiB", re.DOTALL))
+    expect(page.locator("#memory polyline")).to_have_count(1)
+
+
+def test_a_snapshot_gets_a_page_about_memory(tmp_path, visit):
+    page = visit(written(ROOT / "tests/fixtures/runs/format-1/rank0.snapshot.pickle", tmp_path), ready="#memory")
+    expect(page.locator("h1")).to_contain_text("Memory peaks at")
+    assert page.locator("#memory tbody tr").count() and not page.locator("canvas").count()
+
+
 def test_sections_with_no_data_say_what_to_record(tmp_path, visit):
     page = visit(written(TraceBuilder().op("aten::mm", 0, 100).write(tmp_path), tmp_path))
     page.set_viewport_size({"width": 360, "height": 700})
-    for section, advice in {"steps": "profiler.step()", "flames": "with_stack", "roofline": "record_shapes"}.items():
+    for section, advice in {"steps": "profiler.step()", "flames": "with_stack", "roofline": "record_shapes", "memory": "profile_memory"}.items():
         expect(page.locator(f"#{section} .empty")).to_contain_text(advice)
     page.get_by_role("button", name="Kernels").click()
     expect(page.locator("#tables .empty:visible")).to_contain_text("ProfilerActivity.CUDA")

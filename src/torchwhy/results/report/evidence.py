@@ -12,9 +12,12 @@ from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Ints, flag, mask_of
 from torchwhy.trace.intervals import Intervals
 
-NEIGHBOURS = 6  # on either side of the largest piece of evidence, where they are close
-MAX_WIDENING = 20  # times that piece's own length
+NEIGHBOURS = 12
+# How far other evidence may lie from the example and still be brought into view, in lengths of the example.
+NEAR_LARGEST, NEAR_TYPICAL = 2, 30
 MAX_BANDS = 2_000
+
+_ON_DEVICE = ("compute", "transfer", "communication")
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -28,53 +31,51 @@ class Evidence(msgspec.Struct, frozen=True):
 
 
 def evidence_for(finding: Finding, spots: Spots | None, lanes: Lanes) -> Evidence:
-    if spots is not None and spots.rows is not None and (lanes.host_slices[spots.rows] != NONE).any():
-        return _events(spots.rows, spots.weight, finding.cause in ("compute", "transfer", "communication"), lanes)
+    if spots is not None and spots.rows is not None and (shown := lanes.host_slices[spots.rows] != NONE).any():
+        return _events(spots.rows[shown], spots.weight[shown], finding.cause, lanes)
     if spots is not None and spots.rows is None and len(spots.time):
-        return _stretches(Intervals.union(spots.time, spots.time + spots.weight))
+        return _stretches(Intervals.union(spots.time, spots.time + spots.weight), lanes)
     # With no place of its own, a finding is seen in the time of its cause.
-    whole = stretches_of(lanes.account.segments)
-    counted = Intervals.union(*(edge[lanes.account.counted] for edge in msgspec.structs.astuple(lanes.account.bounds)))
+    account = lanes.account
+    whole = stretches_of(account.segments)
+    counted = Intervals.union(account.bounds.start[account.counted], account.bounds.end[account.counted])
     rows = np.array([cause.key == finding.cause for cause in Cause])[whole.cause] & counted.covers(whole.start)
     if (rows := rows & lanes.excerpt.in_full(whole.start, whole.end)).any():
-        return _stretches(Intervals.union(whole.start[rows], whole.end[rows]))
+        return _stretches(Intervals.union(whole.start[rows], whole.end[rows]), None)
     return Evidence(lanes.excerpt.full_start, lanes.excerpt.full_end)
 
 
-def _events(rows: Ints, weight: Ints, is_about_work: bool, lanes: Lanes) -> Evidence:
+def _events(rows: Ints, weight: Ints, cause: str, lanes: Lanes) -> Evidence:
     host, device = lanes.events.host, lanes.events.device
-
-    def work_of(events: Ints) -> Ints:
-        launched = flag(nesting.inside(host.parent, mask_of(events, len(host))), device.launch)
-        return np.flatnonzero(launched & (lanes.work_slices != NONE))
-
-    shown = lanes.host_slices[rows] != NONE
-    rows, largest = rows[shown], int(weight[shown].argmax())
-    selected, (start, end) = lanes.host_slices[rows[largest]], _view(host.start[rows], host.end[rows], largest)
-    work, own = work_of(rows), work_of(rows[[largest]])
-    if is_about_work and len(own):
-        longest = own[device.duration[own].argmax()]
-        selected = lanes.work_slices[longest]
-        start, end = _view(device.start[work], device.end[work], int(np.searchsorted(work, longest)))
+    launched = flag(nesting.inside(host.parent, mask_of(rows, len(host))), device.launch)
+    work = np.flatnonzero(launched & (lanes.work_slices != NONE))
+    slices = np.append(lanes.host_slices[rows], lanes.work_slices[work]).tolist()
+    if cause in _ON_DEVICE and len(work):
+        example = int(device.duration[work].argmax())
+        start, end = _view(device.start[work], device.end[work], example, NEAR_LARGEST)
         # The launch belongs in the picture, unless the device lags so far that the work would vanish.
-        if start - host.start[rows[largest]] < MAX_WIDENING * device.duration[longest]:
-            start = min(start, int(host.start[rows[largest]]))
-    slices = np.append(lanes.host_slices[rows], lanes.work_slices[work])
-    return Evidence(start, end, int(selected), slices.tolist())
+        if start - (launch := int(lanes.events.launch_time[work[example]])) < 5 * (end - start):
+            start = min(start, launch)
+        return Evidence(start, end, int(lanes.work_slices[work[example]]), slices)
+    # Where the fault lies in the number of calls, the largest is the one least like the rest.
+    is_swarm = cause == "overhead" and len(rows) > 5 * NEIGHBOURS
+    example = int(np.argsort(weight)[len(rows) // 2 if is_swarm else -1])
+    view = _view(host.start[rows], host.end[rows], example, NEAR_TYPICAL if is_swarm else NEAR_LARGEST)
+    return Evidence(*view, int(lanes.host_slices[rows[example]]), slices)
 
 
-def _stretches(time: Intervals) -> Evidence:
-    length = time.end - time.start
-    longest = np.sort(np.argsort(length)[-MAX_BANDS:])
-    bands = list(zip(time.start[longest].tolist(), time.end[longest].tolist(), strict=True))
-    return Evidence(*_view(time.start, time.end, int(length.argmax())), bands=bands)
+def _stretches(time: Intervals, lanes: Lanes | None) -> Evidence:
+    """With `lanes`, the code that ran in the longest stretch is selected."""
+    by_length = np.argsort(time.end - time.start)
+    longest, kept = int(by_length[-1]), np.sort(by_length[-MAX_BANDS:])
+    code = lanes.code_at(int(time.start[longest] + time.end[longest]) // 2) if lanes else NONE
+    bands = list(zip(time.start[kept].tolist(), time.end[kept].tolist(), strict=True))
+    return Evidence(*_view(time.start, time.end, longest, NEAR_LARGEST), code, bands=bands)
 
 
-def _view(start: Ints, end: Ints, largest: int) -> tuple[int, int]:
-    """Around one piece of evidence, with as many others as show that it repeats."""
-    distance = np.maximum(start - end[largest], start[largest] - end)
-    close = np.flatnonzero(distance <= MAX_WIDENING * (end[largest] - start[largest]) // 2)
-    length = end - start
-    close = close[length[close] <= MAX_WIDENING * max(length[largest], 1)]
-    near = np.append(close[np.argsort(distance[close])[: 2 * NEIGHBOURS]], largest)
+def _view(start: Ints, end: Ints, example: int, lengths: int) -> tuple[int, int]:
+    """Around one piece of evidence, with enough others to show that it repeats."""
+    reach = np.maximum(end - end[example], start[example] - start)
+    close = np.flatnonzero(reach <= (lengths + 1) * (end[example] - start[example]))
+    near = np.append(close[np.argsort(reach[close])[:NEIGHBOURS]], example)
     return int(start[near].min()), int(end[near].max())

@@ -78,6 +78,11 @@ class Lanes:
         self._threads(work)
         self._streams(np.flatnonzero(work))
 
+    def code_at(self, time: int) -> int:
+        """The slice of the user's code that the main thread is in, or NONE."""
+        found = self._code.spans.enclosing(np.array([self.events.main_thread]), np.array([time]))
+        return int(take(self._code.slices, found)[0])
+
     def steps(self) -> None:
         steps, bounds, status = self.events.steps, self.account.bounds, self.account.status
         if steps.source == "window":
@@ -138,7 +143,7 @@ class Lanes:
         events, sheet, host = self.events, self.sheet, self.events.host
         exact = events.lines is not None
         look, code_hint = ("code", "The line that was running.") if exact else ("function", "Without libraries.")
-        code = self._source(Places(events).code, 0, "Your code", code_hint, look, 3, MAX_SOURCE_SPANS)
+        code = self._code = self._source(Places(events).code, 0, "Your code", code_hint, look, 3, MAX_SOURCE_SPANS)
         modules = self._source(events.modules, 2, "Modules", "Calls of nn.Module.", "module", 3, MAX_SOURCE_SPANS)
         python_hint = "The longest Python calls, libraries included."
         frames = events.frames if not exact else code.spans.subset(np.empty(0, np.int64))
