@@ -208,7 +208,9 @@ def test_memory_has_a_lane_a_plot_and_its_holders(tmp_path, visit):
     for time, held in ((820, "80.0 MiB"), (2000, "16.0 MiB")):
         page.mouse.move(*point(page, time / 4000, "GPU memory"))
         expect(page.locator(".tip")).to_contain_text(held)
-    expect(page.locator("#memory")).to_contain_text(re.compile(r"peaks at 80.0 MiB.*aten::mm\s*80.0 MiB", re.DOTALL))
+    expect(page.locator("#memory")).to_contain_text(
+        re.compile(r"peaks at 80.0 MiB.*aten::mm, 2 blocks\s*80.0 MiB", re.DOTALL)
+    )
     expect(page.locator("#memory polyline")).to_have_count(1)
 
 
@@ -221,7 +223,12 @@ def test_a_snapshot_gets_a_page_about_memory(tmp_path, visit):
 def test_sections_with_no_data_say_what_to_record(tmp_path, visit):
     page = visit(written(TraceBuilder().op("aten::mm", 0, 100).write(tmp_path), tmp_path))
     page.set_viewport_size({"width": 360, "height": 700})
-    for section, advice in {"steps": "profiler.step()", "flames": "with_stack", "roofline": "record_shapes", "memory": "profile_memory"}.items():
+    for section, advice in {
+        "steps": "profiler.step()",
+        "flames": "with_stack",
+        "roofline": "record_shapes",
+        "memory": "profile_memory",
+    }.items():
         expect(page.locator(f"#{section} .empty")).to_contain_text(advice)
     page.get_by_role("button", name="Kernels").click()
     expect(page.locator("#tables .empty:visible")).to_contain_text("ProfilerActivity.CUDA")
@@ -287,3 +294,39 @@ def test_every_kind_of_trace_can_be_explored(tmp_path, visit):
         assert page.inner_text("h1") == torchwhy.explain(source).summary.replace("`", "")
         expect(page.locator(PANEL)).to_contain_text("Duration")
         page.close()
+
+
+def test_ranks_get_a_heat_map_and_one_clock(tmp_path, visit):
+    for rank in range(3):  # rank 2 works 400 us longer, and the hosts' clocks are far apart
+        trace = TraceBuilder(rank=rank, gpu="GPU", offset_us=rank * 7_000_000)
+        trace.op("aten::empty", 100 * rank, 100 * rank + 1)
+        for at in range(1000, 5000, 1000):
+            arrives = at + (800 if rank == 2 else 400)
+            trace.step(at // 1000, at, at + 1000).op("aten::mm", at, at + 10, kernel=(at + 10, arrives))
+            trace.op("c10d::allreduce_", at + 20, at + 30, kernel=(arrives, at + 1000, "ncclDevKernel_AllReduce"))
+        trace.write(tmp_path / f"rank{rank}.json")
+    page = visit(written(tmp_path, tmp_path, align=[0, 2]))
+    expect(page.locator("#ranks h2")).to_contain_text("Rank 2 is the latest")
+    assert page.locator(".heat td").all_inner_texts() == ["400 µs"] * 8 + ["800 µs"] * 4
+    page.get_by_role("link", name="Show me").click()
+    expect(page.locator("#aligned canvas")).to_be_in_viewport()
+    canvas, seen = page.locator("#aligned canvas").bounding_box(), []
+    for title in page.locator("#aligned .titles button", has_text="collectives").all():
+        page.mouse.click(canvas["x"] + canvas["width"] * 2.9 / 5, title.bounding_box()["y"] + 12)
+        seen.append(page.locator("#aligned .selection dd").all_inner_texts())
+    assert seen == [["600 µs", "2.400 ms"], ["200 µs", "2.800 ms"]]
+    with pytest.raises(torchwhy.TorchwhyError, match="no rank 5"):
+        report(tmp_path, align=[5])
+
+
+def test_generation_shows_prefill_and_decode(tmp_path, visit):
+    job = Loop()
+    for length, work in [(300, 20_000), *[(1, 2)] * 5]:
+        job.run("aten::embedding", 5, **{"Input Dims": [[1000, 64], [2, length]]})
+        job.run("aten::linear", work)
+        job.run("aten::argmax", 5, **{"Input Dims": [[2, 1000]]})
+        job.sync()
+    page = visit(written(job.save(tmp_path), tmp_path))
+    expect(page.locator("#generation")).to_contain_text(re.compile("Compute-bound.*Decode.*Overhead-bound", re.DOTALL))
+    page.fill(SEARCH, '"decode"')
+    expect(page.locator("#timeline output")).to_have_text("5 matches")

@@ -17,6 +17,7 @@ from torchwhy.errors import TorchwhyError
 if TYPE_CHECKING:
     from torchwhy.api.shown import Explanation, Table
     from torchwhy.record.plan import Plan
+    from torchwhy.results.explain import Examined
     from torchwhy.trace.public import Trace
 
 RUNS_FOLDER = Path("torchwhy-runs")
@@ -36,12 +37,13 @@ def record_job(
     from torchwhy.record.launch import launch, program_name
 
     def on_recorded(folder: Path) -> None:
+        from torchwhy.api.shown import Explanation
+
         try:
-            trace = _finish(folder)
-            explanation = reading.explain(trace, **options)
-            if failure := _leave_report(trace, folder, **options):
+            examined = reading.examine(_whole_job(_finish(folder), folder), **options)
+            if failure := _leave_report(examined, folder):
                 on_progress(failure)
-            on_explained(explanation, folder)
+            on_explained(Explanation.of(examined.explanation), folder)
         except TorchwhyError as error:
             on_progress(str(error))
 
@@ -84,17 +86,24 @@ def _finish(folder: Path) -> "Trace":
     trace = reading.load(folder)
     partial = folder / f".{TABLE_FILE}"
     try:
-        partial.write_text(table_text(reading.table(trace), Style(width=200), limit=0) + "\n", encoding="utf-8")
+        partial.write_text(
+            table_text(reading.table(_whole_job(trace, folder)), Style(width=200), limit=0) + "\n", encoding="utf-8"
+        )
         partial.replace(folder / TABLE_FILE)
     except (OSError, TorchwhyError):  # A full disk, or a job that died before any operator, must not cost the answer.
         partial.unlink(missing_ok=True)
     return trace
 
 
-def _leave_report(trace: "Trace", folder: Path, **options: Any) -> str | None:
+def _whole_job(trace: "Trace", folder: Path) -> reading.Source:
+    """A loaded trace is one rank."""
+    return folder if len(trace.events.ranks) > 1 else trace
+
+
+def _leave_report(examined: "Examined", folder: Path) -> str | None:
     """Write the report into a run folder, or say why not."""
     try:
-        report(trace, **options).save(folder / REPORT_FILE)
+        Report(examined, folder).save(folder / REPORT_FILE)
     except Exception as error:  # Whatever goes wrong with the page, the answer must still be given.
         return f"There is no {REPORT_FILE}: {error}"
     return None
@@ -135,7 +144,7 @@ class Profile:
         if self._scratch:
             return reading.load(self.folder)
         trace = _finish(self.folder)
-        _leave_report(trace, self.folder)
+        _leave_report(reading.examine(trace), self.folder)
         return trace
 
     def explain(self, **options: Any) -> "Explanation":

@@ -7,9 +7,10 @@ from torchwhy.render.explanation_text import MAX_REGIONS, SMALLEST_SHARE
 from torchwhy.render.generation_words import generation_figures, generation_sentence
 from torchwhy.render.markdown import code, table, text
 from torchwhy.render.memory_words import failure_advice, failure_sentence, holder_phrase, uses_phrases
-from torchwhy.results.explanation import Explanation, Generation, OutOfMemory, UseKey
+from torchwhy.render.ranks_words import collective_phrase, communication_sentence, group_phrase
+from torchwhy.results.explanation import Explanation, Generation, OutOfMemory, Ranks, UseKey
 from torchwhy.results.memory import memory_sentence
-from torchwhy.wording import duration, percent, size
+from torchwhy.wording import duration, percent, ranges, size
 
 MAX_HOLDERS = 5
 
@@ -34,8 +35,10 @@ def explanation_markdown(explanation: Explanation) -> str:
         *_failure(explanation.out_of_memory),
         *_generation(explanation.generation),
         times("Cause", "Meaning", [(str(cause), ms, meaning) for cause, ms, meaning in causes]),
+        *_ranks(explanation.ranks),
         *(_finding(explanation, position) for position in range(len(explanation.findings))),
         words.no_findings_sentence(explanation),
+        *_communication(explanation),
         *_memory(explanation),
         times("Where the compute goes", "Place", hotspots),
         phases and f"By phase: {phases}.",
@@ -64,6 +67,21 @@ def _generation(generation: Generation | None) -> list[str]:
         return []
     figures = (f"- {title}: {text(figure)}" for title, figure in generation_figures(generation))
     return [generation_sentence(generation), "\n".join(figures)]
+
+
+def _ranks(ranks: Ranks | None) -> list[str]:
+    if ranks is None or not ranks.groups:
+        return []
+    rows = [(ranges(group.ranks, 4), duration(group.step_ms), text(group_phrase(group))) for group in ranks.groups]
+    return [f"{ranks.count:,} ranks. {ranks.summary}", table(("Ranks", "Step", "Causes"), rows, numeric=(1,))]
+
+
+def _communication(explanation: Explanation) -> list[str]:
+    if (communication := explanation.communication) is None:
+        return []
+    rows = [(code(each.kind), duration(each.ms), text(collective_phrase(each))) for each in communication.collectives]
+    sentence = text(communication_sentence(explanation, communication))
+    return [sentence, table(("Collective", "Time", "Detail"), rows, numeric=(1,))]
 
 
 def _memory(explanation: Explanation) -> list[str]:

@@ -37,7 +37,7 @@ def _environment() -> jinja2.Environment:
         optimized=False,  # a template is rendered once, so compiling it is most of its cost
         finalize=_shown,
     )
-    for name in ("duration", "percent", "counted", "scaled", "size"):
+    for name in ("duration", "percent", "counted", "scaled", "size", "ranges"):
         environment.filters[name] = getattr(wording, name)
     environment.filters["prose"] = _prose
     environment.globals.update(stylesheet=_stylesheet, Axis=Axis, Series=Series)

@@ -5,7 +5,7 @@ import re
 from markupsafe import Markup
 
 from torchwhy.knowledge.glossary import TERMS
-from torchwhy.render import generation_words, memory_words, payload, report_plots, scripts, words
+from torchwhy.render import generation_words, memory_words, payload, ranks_words, report_plots, scripts, words
 from torchwhy.render.explanation_text import SMALLEST_SHARE
 from torchwhy.render.page import TEMPLATES, render_page
 from torchwhy.results.explanation import Explanation
@@ -41,6 +41,7 @@ def report_html(explanation: Explanation, contents: Contents | None) -> str:
         memory_words=memory_words,
         generation_words=generation_words,
         memory_sentence=memory_sentence,
+        ranks_words=ranks_words,
         plots=report_plots,
         terms=TERMS,
         looks=_LOOKS,

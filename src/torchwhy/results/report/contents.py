@@ -1,12 +1,16 @@
 """Puts the report together from an examined trace."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from torchwhy.analysis.views import Selection
 from torchwhy.results.explain import Examined
 from torchwhy.results.explanation import MemoryCurve
+from torchwhy.results.report.aligned import Aligned, aligned
 from torchwhy.results.report.evidence import Evidence, evidence_for
 from torchwhy.results.report.excerpt import Excerpt, choose_excerpt
+from torchwhy.results.report.heat_map import HeatMap, heat_map
 from torchwhy.results.report.lanes import Lanes
 from torchwhy.results.report.memory_curves import Curve, lane_curve, plotted_curve
 from torchwhy.results.report.roofline import Roofline, roofline
@@ -31,10 +35,12 @@ class Contents(msgspec.Struct, frozen=True, kw_only=True):
     tables: list[Rows] = []
     flames: list[Flame] = []
     roofline: Roofline | None = None
-    ranks: Timeline | None = None
+    ranks: Aligned | None = None
+    heat: HeatMap | None = None
 
 
-def contents_of(examined: Examined) -> Contents:
+def contents_of(examined: Examined, align: Sequence[int] | None = None) -> Contents:
+    """`align` chooses the ranks to show side by side."""
     events, account, scope = examined.events, examined.account, examined.scope
     memory = plotted_curve(examined.heap) if examined.heap else None
     if account is None:
@@ -51,5 +57,7 @@ def contents_of(examined: Examined) -> Contents:
         evidence=[evidence_for(finding, spots, lanes) for finding, spots in findings],
         tables=tables,
         flames=flames,
+        ranks=aligned(examined, excerpt, align),
+        heat=heat_map(examined.ranks.ranks) if examined.ranks and examined.ranks.ranks else None,
         roofline=roofline(selection, examined.machine.peak(examined.explanation.subject.name)),
     )

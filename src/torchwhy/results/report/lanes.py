@@ -6,6 +6,7 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.collectives import collectives_of
 from torchwhy.analysis.critical_path import critical_path
 from torchwhy.analysis.dependencies import find_dependencies
 from torchwhy.analysis.places import Places
@@ -67,8 +68,10 @@ class Lanes:
 
     def draw(self, only_device: int | None) -> None:
         device, excerpt = self.events.device, self.excerpt
-        self.steps()
-        self.ledger((_Place.SUMMARY, 1), "CPU time" if self.account.device is None else "GPU time")
+        self._steps()
+        title, hint = f"{'CPU' if self.account.device is None else 'GPU'} time", "Their sums are the ledger."
+        lane = self.sheet.lane((_Place.SUMMARY, 1), title, f"Every moment has one cause. {hint}", "ledger")
+        self._ledger(lane, MAX_STRETCHES)
         self._critical_path()
         self._passes()
         launched = self.events.launch_time
@@ -78,12 +81,31 @@ class Lanes:
         self._threads(work)
         self._streams(np.flatnonzero(work))
 
+    def draw_as_rank(self, rank: int, share: int) -> None:
+        """In brief, as one of `share` ranks: its ledger, its lines and its collectives."""
+        sheet, events, most = self.sheet, self.events, MAX_STRETCHES // share
+        self._ledger(sheet.lane((rank, 0), f"Rank {rank}", "The cause of each moment.", "rank"), most)
+        if events.lines is not None:
+            lines = events.lines.subset(self.excerpt.keep(events.lines.start, events.lines.end, most // 4))
+            lane, name = (
+                sheet.lane((rank, 1), "code", "The line that was running."),
+                sheet.names(lines.names, lines.name),
+            )
+            sheet.add(lines.start, lines.end, lane=lane, name=name, look=sheet.looks(["code"]))
+        calls = collectives_of(events, self.account.device)
+        rows = np.flatnonzero(self.excerpt.keep(calls.start, calls.end, most // 4))
+        rows = rows[np.argsort(calls.start[rows], kind="stable")]
+        start, end = calls.start[rows], calls.end[rows]
+        lane = sheet.lane((rank, 2), "collectives", "Each lasts from this rank's arrival to its end.", folded_levels=2)
+        name, level = sheet.names([sort.kind for sort in calls.sorts], calls.sort[rows]), stack(rows * 0, start, end)
+        sheet.add(start, end, lane=lane, level=level, name=name, look=sheet.looks(["collective"]))
+
     def code_at(self, time: int) -> int:
         """The slice of the user's code that the main thread is in, or NONE."""
         found = self._code.spans.enclosing(np.array([self.events.main_thread]), np.array([time]))
         return int(take(self._code.slices, found)[0])
 
-    def steps(self) -> None:
+    def _steps(self) -> None:
         steps, bounds, status = self.events.steps, self.account.bounds, self.account.status
         if steps.source == "window":
             return
@@ -95,10 +117,9 @@ class Lanes:
         name = self.sheet.names(names, np.arange(len(rows)))
         self.sheet.add(bounds.start[rows], bounds.end[rows], lane=lane, name=name, look=self.sheet.looks(["step"]))
 
-    def ledger(self, order: tuple[int, ...], title: str, most: int = MAX_STRETCHES, shift: int = 0) -> None:
+    def _ledger(self, lane: int, most: int) -> None:
         sheet, excerpt, whole = self.sheet, self.excerpt, stretches_of(self.account.segments)
         whole = whole.only((whole.end > excerpt.start) & (whole.start < excerpt.end))
-        lane = sheet.lane(order, title, "Every moment has one cause. Their sums are the ledger.", "ledger")
         on_device = self.account.device is not None
         names = [f"{prefix}{cause.key}" for prefix in ("idle: " * on_device, "") for cause in Cause]
         looks = sheet.looks([cause.key for cause in Cause])
@@ -111,7 +132,7 @@ class Lanes:
             part = part.summed(max(count // len(Cause), OUTLINE_RUNS)) if is_summed else part
             shown = [f"{name} (summed)" for name in names] if is_summed else names
             name = sheet.names(shown, part.cause + len(Cause) * part.busy, _cause_meaning)
-            sheet.add(part.start + shift, part.end + shift, lane=lane, name=name, look=looks[part.cause])
+            sheet.add(part.start, part.end, lane=lane, name=name, look=looks[part.cause])
 
     def _critical_path(self) -> None:
         events, bounds = self.events, self.account.bounds

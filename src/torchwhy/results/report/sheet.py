@@ -27,7 +27,7 @@ def shown(text: str) -> str:
 class Lane(msgspec.Struct, frozen=True):
     title: str
     hint: str
-    kind: str  # "steps", "ledger", "path" or "slices"
+    kind: str  # "steps", "ledger", "path", "rank" or "slices"
     folded_levels: int  # shown before the reader opens it
 
 
@@ -63,6 +63,7 @@ class Sheet:
         self._facts: list[Facts] = []
         self._blocks: list[dict[str, Any]] = []
         self.size = 0
+        self.shift = 0  # from the clock of what is added next to the sheet's own
 
     def lane(self, order: tuple[int, ...], title: str, hint: str, kind: str = "slices", folded_levels: int = 1) -> int:
         self._lanes.append((order, Lane(title, hint, kind, folded_levels)))
@@ -96,7 +97,15 @@ class Sheet:
 
     def add(self, start: Ints, end: Ints, *, lane: Ints | int, name: Ints, look: Ints, **more: Any) -> Ints:
         defaults = {"level": 0, **dict.fromkeys(_OPTIONAL, NONE)}
-        block = {"start": start, "length": end - start, "lane": lane, "name": name, "look": look, **defaults, **more}
+        block = {
+            "start": start + self.shift,
+            "length": end - start,
+            "lane": lane,
+            "name": name,
+            "look": look,
+            **defaults,
+            **more,
+        }
         self._blocks.append({column: np.broadcast_to(values, len(start)) for column, values in block.items()})
         self.size += len(start)
         return np.arange(self.size - len(start), self.size)

@@ -136,7 +136,9 @@ function keys(timeline, pointer) {
     const { top, bottom } = timeline.scroller.getBoundingClientRect();
     const isTyping = event.target instanceof HTMLInputElement;
     if (isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target !== timeline.canvas && (bottom < 80 || top > innerHeight - 80)) return;
+    // With two timelines in sight, keys go to the one that has the focus or the pointer.
+    const chosen = event.target instanceof HTMLCanvasElement ? event.target : document.querySelector("canvas:hover");
+    if (chosen ? chosen !== timeline.canvas : bottom < 80 || top > innerHeight - 80) return;
     const key = event.key.toLowerCase();
     const action = anywhere[key] ?? (event.target === timeline.canvas ? withFocus[key] : undefined);
     if (!action) return;

@@ -38,9 +38,9 @@ export class Layout {
 
   /** @param {import("./payload.js").Lane} lane @param {Row[]} rows @returns {Band} */
   #band(lane, rows) {
-    const rowHeight = { ledger: LEDGER_HEIGHT, rank: LEDGER_HEIGHT, memory: MEMORY_HEIGHT }[lane.kind] ?? ROW_HEIGHT;
+    const rowHeight = { ledger: LEDGER_HEIGHT, rank: 22, memory: MEMORY_HEIGHT }[lane.kind] ?? ROW_HEIGHT;
     const pinned = ["steps", "ledger", "path"].includes(lane.kind);
-    const button = make("button", { title: `${lane.title}. ${lane.hint}`, disabled: rows.length <= lane.folded_levels });
+    const button = make("button", { className: `lane-${lane.kind}`, title: `${lane.title}. ${lane.hint}`, disabled: rows.length <= lane.folded_levels });
     const band = { ...lane, rows, open: false, hidden: lane.kind === "path", pinned, shown: 0, top: 0, height: 0, rowHeight, button };
     button.onclick = () => this.change(band, { open: !band.open });
     return band;
