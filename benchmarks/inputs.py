@@ -72,6 +72,27 @@ def as_ranks(trace, count):
     return folder
 
 
+def as_stated_ranks(trace, count):
+    """The same with a copy for each rank that says which it is, as HolisticTraceAnalysis needs."""
+    folder = WORK / f"{trace.parent.name}-{count}-stated-ranks"
+    if not folder.exists():
+        folder.mkdir()
+        text = re.sub(rb'("world_size": ?)\d+', rb"\g<1>%d" % count, trace.read_bytes(), count=1)
+        for rank in range(count):
+            (folder / f"rank{rank}.json").write_bytes(re.sub(rb'("rank": ?)\d+', rb"\g<1>%d" % rank, text, count=1))
+    return folder
+
+
+def recorded_with_memory():
+    """A CPU recording with its memory events, repeated until it has over a million of them."""
+    source = WORK / "memory.json.gz"
+    if not source.exists():
+        WORK.mkdir(exist_ok=True)
+        job = RECORDING.replace("profile(sch", "profile(profile_memory=True, sch").partition("start =")[0]
+        subprocess.run([sys.executable, "-c", job, source], check=True, capture_output=True)
+    return repeated(source, 10**6 // gzip.decompress(source.read_bytes()).count(b'"[memory]"') + 1)
+
+
 def recorded():
     """A fresh CPU recording, the seconds that `key_averages().table()` took on it, and its number of events."""
     path = WORK / "recorded" / "transformer.json"

@@ -19,6 +19,7 @@ _Symbol = TypeVar("_Symbol")
 _HOUR_NS = 3600 * 10**9
 _FARTHEST_NS = 30 * 24 * _HOUR_NS  # from the middle of the trace; also the longest event
 _LATEST_US = 4 * 10**15
+_WIDE = ("ts", "dur", "size", "dims")  # never narrowed, since they are summed or multiplied
 
 
 class Gathered:
@@ -72,18 +73,17 @@ class Gathered:
 
     def _column(self, chosen: list[tuple[int, Part, int]], column: str, default: int) -> Ints:
         whole: Ints = np.empty(
-            sum(part.count for _, part, _ in chosen), np.int32 if column in CODE_COLUMNS else np.int64
+            sum(part.count for _, part, _ in chosen), np.int64 if column in _WIDE else _stored_as(column)
         )
         stop = 0
         for file, part, batch in chosen:
             rows, stop = slice(stop, stop + part.count), stop + part.count
             whole[rows] = self._values(file, part, batch, column) if column in part.columns else default
-        return whole if column in ("ts", "dur", "name", "size") else narrowed(whole)
+        return whole if column in (*_WIDE, "name") else narrowed(whole)
 
     def _values(self, file: int, part: Part, batch: int, column: str) -> Ints:
-        dtype = np.int32 if column in CODE_COLUMNS else np.int64
         values: Ints = np.frombuffer(
-            self._batches[batch].store[part.group, column], dtype, part.count, part.columns[column]
+            self._batches[batch].store[part.group, column], _stored_as(column), part.count, part.columns[column]
         )
         if column == "ts":
             return _start_ns(values, part.clock) + min(self._offsets[file], _FARTHEST_NS * 4)
@@ -108,6 +108,10 @@ class Gathered:
         self.misplaced += len(start) - int(sound.sum())
         del start, duration
         return keep_rows(table, sound)
+
+
+def _stored_as(column: str) -> type:
+    return np.int32 if column in CODE_COLUMNS else np.int64
 
 
 def _repeated(values: list[int], counts: list[int]) -> Ints:

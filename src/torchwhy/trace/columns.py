@@ -1,6 +1,6 @@
 """The tables of a trace as NumPy columns. Times are integer nanoseconds from the trace's origin.
 
-Columns of codes and ids can be as narrow as 16 bits: widen one before multiplying it.
+But for `dims`, a column of codes or rows can be as narrow as 16 bits: widen it before multiplying it.
 """
 
 from functools import cached_property, reduce
