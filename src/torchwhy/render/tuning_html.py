@@ -60,7 +60,7 @@ def _row(trial: Trial) -> list[str]:
     return [
         str(trial.number),
         trial.label,
-        outcome or trial.role,
+        outcome or trial.role + ", on a busy machine" * trial.crowded,
         duration(trial.step_ms) if trial.step_ms else "",
         f"{trial.steps:,}" if trial.steps else "",
         scaled(trial.memory_bytes, "B") if trial.memory_bytes else "",

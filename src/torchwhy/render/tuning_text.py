@@ -88,4 +88,4 @@ def _findings(tuning: Tuning, style: Style) -> list[str]:
         lines += style.wrap(
             f"{finding.title}{f' ({place})' if place else ''}: torchwhy what {finding.rule}", "  ", "    "
         )
-    return lines and ["Still in the profile, and needing your own hand:", *lines]
+    return lines and ["Still in the profile:", *lines]

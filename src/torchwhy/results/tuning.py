@@ -47,7 +47,7 @@ class Rejected(msgspec.Struct, frozen=True):
 
 
 class Trial(msgspec.Struct, frozen=True, kw_only=True):
-    """One run of the script. `settings` is empty for the script as it is."""
+    """One run of the script. `settings` is empty for the script as it is, and `crowded` means other work ran."""
 
     number: int
     label: str
@@ -56,6 +56,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     status: Status
     detail: str | None
     seconds: float
+    crowded: bool
     step_ms: float | None
     steps: int
     samples_per_s: float | None

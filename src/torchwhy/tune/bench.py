@@ -24,6 +24,9 @@ from torchwhy.wording import duration, scaled
 CONFIRMING_PAIRS = 3
 MAX_CONFIRMING_PAIRS = 5
 PRECISE_ENOUGH = 1.07
+# A run is left out if it is this much slower than the fastest of its kind: on a busy machine, and on any.
+CROWDED_FACTOR = 1.3
+OUTLIER_FACTOR = 2
 # A run is hung once it has taken this many times as long as the script as it is, and a little more.
 HUNG_FACTOR = 5
 HUNG_SECONDS = 10
@@ -55,6 +58,16 @@ class Variant:
         changes = {**self.changes, name: value if for_the_job is None else for_the_job}
         return Variant(label, self.command, changes, {**self.shown, name: value})
 
+    def undisturbed(self, among: list[Report]) -> list[Report]:
+        """Other work only ever slows a run, and can slow one with threads twentyfold."""
+        fastest_ever = min((report.mean_ms for report in self.reports), default=0)
+        calm = [each for each in among if not each.crowded or each.mean_ms <= CROWDED_FACTOR * fastest_ever]
+        return [each for each in calm if each.mean_ms <= OUTLIER_FACTOR * min(other.mean_ms for other in calm)]
+
+    @property
+    def steady(self) -> list[Report]:
+        return self.undisturbed(self.reports)
+
     @property
     def failure(self) -> str | None:
         return next((failure_phrase(trial) for trial in self.trials if trial.status != "ok"), None)
@@ -66,7 +79,7 @@ class Variant:
 
 
 def failure_phrase(trial: Trial) -> str:
-    return _FAILURES[trial.status] + (f" ({trial.detail})" if trial.detail else "")
+    return _FAILURES[trial.status] + (f" ({trial.detail})" if trial.detail and trial.status != "out-of-memory" else "")
 
 
 class Bench:
@@ -193,6 +206,7 @@ class Bench:
             status=status,
             detail=detail,
             seconds=ending.seconds,
+            crowded=ending.crowded,
             step_ms=report.mean_ms if report else None,
             steps=len(report.step_ms) if report else 0,
             samples_per_s=report.samples_per_s if report else None,
@@ -214,7 +228,7 @@ class Bench:
             figures.append(scaled(report.memory_bytes, "B"))
         if self.goals.metric and trial.metric is not None:
             figures.append(f"{self.goals.metric.name} {trial.metric:.4g}")
-        self.say(f"{variant.label}: {', '.join(figures)}")
+        self.say(f"{variant.label}: {', '.join(figures)}{' (the machine was busy)' * trial.crowded}")
         self.on_trial()
 
     def ratio(self, before: list[Report], after: list[Report], per_sample: bool = False) -> Ratio:
@@ -223,20 +237,27 @@ class Bench:
 
     def confirm(self, before: Variant, after: Variant, fresh: "Confirmation", per_sample: bool = False) -> None:
         """Fresh runs in turn. Those that chose the winner flatter it, since luck helped to choose."""
+        runs: tuple[list[Report], list[Report]] = [], []
         for pair in range(MAX_CONFIRMING_PAIRS):
             if self.left_s < 1.1 * (before.run_seconds + after.run_seconds):
                 return
             if pair == 0:
                 self.say("confirming in fresh runs")
-            elif pair >= CONFIRMING_PAIRS and fresh.ratio and fresh.ratio.high < PRECISE_ENOUGH * fresh.ratio.value:
+            elif (
+                fresh.pairs >= CONFIRMING_PAIRS
+                and fresh.ratio
+                and fresh.ratio.high < PRECISE_ENOUGH * fresh.ratio.value
+            ):
                 return
             first = self.run(before, "confirmation")
             second = first and self.run(after, "confirmation")
             if not first or not second:
                 return
-            fresh.before.append(first)
-            fresh.after.append(second)
-            fresh.ratio = self.ratio(fresh.before, fresh.after, per_sample)
+            runs[0].append(first)
+            runs[1].append(second)
+            if (calm_before := before.undisturbed(runs[0])) and (calm_after := after.undisturbed(runs[1])):
+                ratio = self.ratio(calm_before, calm_after, per_sample)
+                fresh.before, fresh.after, fresh.ratio = calm_before, calm_after, ratio
 
 
 class Confirmation(msgspec.Struct):
@@ -245,3 +266,7 @@ class Confirmation(msgspec.Struct):
     before: list[Report] = []
     after: list[Report] = []
     ratio: Ratio | None = None
+
+    @property
+    def pairs(self) -> int:
+        return min(len(self.before), len(self.after))

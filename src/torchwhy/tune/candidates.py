@@ -88,10 +88,9 @@ def _for_the_loader(profile: Explanation, job: Job) -> Iterator[Candidate]:
 
 
 def _for_autograd(profile: Explanation, job: Job) -> Iterator[Candidate]:
-    if job.anomaly_mode or any(finding.rule == "anomaly-detection" for finding in profile.findings):
-        yield Candidate("anomaly-off", True, "Anomaly detection off", ("anomaly-detection",), True)
-    if job.grad_enabled and not job.trains:
-        yield Candidate("inference-mode", True, "Inference mode", ("grad-in-inference",), True)
+    yield Candidate("anomaly-off", True, "Anomaly detection off", ("anomaly-detection",), job.anomaly_mode)
+    if not job.trains:
+        yield Candidate("inference-mode", True, "Inference mode", ("grad-in-inference",), bool(job.grad_enabled))
     looping = [optimizer for optimizer in job.optimizers if not optimizer.fused]
     rules, is_costly = (
         ("per-parameter-optimizer",),

@@ -97,55 +97,61 @@ class Editor:
     def _text(self, site: Site, node: ast.stmt | ast.expr) -> str:
         return "\n".join(self._lines[site.file][node.lineno - 1 : node.end_lineno])
 
-    def _call(self, site: Site, name: str) -> ast.Call | None:
+    def _calls(self, site: Site, name: str) -> list[ast.Call]:
         calls = (node for node in self._nodes(site) if isinstance(node, ast.Call) and _covers(node, site))
-        return next((call for call in calls if ast.unparse(call.func).rpartition(".")[2] == name), None)
+        return [call for call in calls if ast.unparse(call.func).rpartition(".")[2] == name]
 
     def _set(self, site: Site, name: str, values: dict[str, Setting | None], positions: dict[str, int]) -> Edit | None:
-        """Give arguments of the call of `name` these values. One whose value is None is only cleared, if it is set."""
-        call = self._call(site, name)
-        if call is None or any(isinstance(each, ast.Starred) for each in call.args):
+        """Give arguments of each call of `name` these values. One whose value is None is only cleared, if it is set."""
+        calls, cuts = self._calls(site, name), []
+        for call in calls:
+            given = {keyword.arg: keyword.value for keyword in call.keywords}
+            arguments = [*call.args, *given.values()]
+            # What is unpacked may hold the same argument.
+            if not arguments or None in given or any(isinstance(each, ast.Starred) for each in call.args):
+                return None
+            for keyword, value in values.items():
+                position = positions.get(keyword, len(call.args))
+                old = call.args[position] if position < len(call.args) else given.get(keyword)
+                if old is not None and (value is not None or ast.unparse(old) not in ("None", "False")):
+                    cuts.append((*self._span(site, old), str(value)))
+                elif old is None and value is not None:
+                    end = self._end_of_arguments(site, call, arguments)
+                    cuts.append((end, end, f", {keyword}={value}"))
+        return self._replace(site, calls, cuts)
+
+    def _span(self, site: Site, node: ast.expr) -> tuple[int, int]:
+        """In the file's UTF-8 text, as ast counts columns."""
+        ends = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+        start, end = (self._line_start(site, line) + column for line, column in ends)
+        return start, end
+
+    def _line_start(self, site: Site, line: int) -> int:
+        return sum(len(text.encode()) + 1 for text in self._lines[site.file][: line - 1])
+
+    def _end_of_arguments(self, site: Site, call: ast.Call, arguments: list[ast.expr]) -> int:
+        """After any brackets round the last one."""
+        end = max(self._span(site, each)[1] for each in arguments)
+        rest = "\n".join(self._lines[site.file]).encode()[end : self._span(site, call)[1] - 1]
+        return end + rest.partition(b"#")[0].rfind(b")") + 1
+
+    def _replace(self, site: Site, calls: list[ast.Call], cuts: list[tuple[int, int, str]]) -> Edit | None:
+        if not cuts:
             return None
-        given = {keyword.arg: keyword.value for keyword in call.keywords}
-        if None in given or not (call.args or given):  # **options may hold the same keyword.
-            return None
-        last = max([*call.args, *given.values()], key=lambda node: (node.end_lineno, node.end_col_offset))
-        cuts = []
-        for keyword, value in values.items():
-            position = positions.get(keyword, len(call.args))
-            old = call.args[position] if position < len(call.args) else given.get(keyword)
-            if old is not None and (value is not None or ast.unparse(old) not in ("None", "False")):
-                cuts.append((self._offset(site, call, old), self._offset(site, call, old, end=True), str(value)))
-            elif old is None and value is not None:
-                end = self._closing(site, call, last)
-                cuts.append((end, end, f", {keyword}={value}"))
-        return self._replace(site, call, cuts)
-
-    def _offset(self, site: Site, within: ast.expr, node: ast.expr, end: bool = False) -> int:
-        """In the UTF-8 text of the lines of `within`, as ast counts columns."""
-        line, column = (node.end_lineno or 0, node.end_col_offset or 0) if end else (node.lineno, node.col_offset)
-        return sum(len(text.encode()) + 1 for text in self._lines[site.file][within.lineno - 1 : line - 1]) + column
-
-    def _closing(self, site: Site, call: ast.Call, last: ast.expr) -> int:
-        """Where the last argument ends, with any brackets round it."""
-        start = self._offset(site, call, last, end=True)
-        rest = self._text(site, call).encode()[start : self._offset(site, call, call, end=True) - 1]
-        return start + rest.partition(b"#")[0].rfind(b")") + 1
-
-    def _replace(self, site: Site, call: ast.Call, cuts: list[tuple[int, int, str]]) -> Edit | None:
-        before = self._text(site, call)
+        first, last = min(call.lineno for call in calls), max(call.end_lineno or 0 for call in calls)
+        before, origin = "\n".join(self._lines[site.file][first - 1 : last]), self._line_start(site, first)
         text = before.encode()
         for start, end, new in sorted(cuts, reverse=True):
-            text = text[:start] + new.encode() + text[end:]
-        lines = text.decode().split("\n")
-        if len(lines) == before.count("\n") + 1:
-            self._lines[site.file][call.lineno - 1 : call.end_lineno] = lines
-        return Edit(_shown(site), call.lineno, before, text.decode()) if cuts else None
+            text = text[: start - origin] + new.encode() + text[end - origin :]
+        after = text.decode()
+        if after.count("\n") == before.count("\n"):
+            self._lines[site.file][first - 1 : last] = after.split("\n")
+        return Edit(_shown(site), first, before, after) if after != before else None
 
     def _anomaly_off(self, site: Site) -> Edit | None:
-        if call := self._call(site, "detect_anomaly"):
-            cut = self._offset(site, call, call), self._offset(site, call, call, end=True)
-            return self._replace(site, call, [(*cut, "torch.autograd.set_detect_anomaly(False)")])
+        if calls := self._calls(site, "detect_anomaly"):
+            off = "torch.autograd.set_detect_anomaly(False)"
+            return self._replace(site, calls, [(*self._span(site, call), off) for call in calls])
         return self._set(site, "set_detect_anomaly", {"mode": False}, {"mode": 0})
 
     def _statement(self, site: Site, matches: Callable[[ast.stmt], bool]) -> ast.stmt | None:

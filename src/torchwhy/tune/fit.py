@@ -61,7 +61,7 @@ class Fitting(ABC):
     def option(self, variant: Variant) -> Option:
         reports = variant.reports
         fresh = self._confirmations.get(variant)
-        timed = fresh.after if fresh and fresh.after else reports
+        timed = fresh.after if fresh and fresh.after else variant.steady
         step_ms = fmean(report.mean_ms for report in timed) if reports else None
         memory = max((report.memory_bytes for report in reports), default=None)
         samples = fmean(report.samples_per_step or 0 for report in timed) if reports else 0
@@ -106,7 +106,7 @@ class Fitting(ABC):
 
     def _gain(self, variant: Variant) -> Ratio:
         fresh = self._confirmations.get(variant)
-        return fresh.ratio if fresh and fresh.ratio else self.bench.ratio(self.start.reports, variant.reports, True)
+        return fresh.ratio if fresh and fresh.ratio else self.bench.ratio(self.start.steady, variant.steady, True)
 
     def result(self) -> Fit:
         best = self.best()

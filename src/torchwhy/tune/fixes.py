@@ -1,7 +1,7 @@
 """The search for changes that make the job faster: try, keep a winner, profile again, and confirm at the end."""
 
 import math
-from statistics import fmean, median
+from statistics import fmean
 
 import msgspec
 
@@ -103,7 +103,7 @@ class Fixes:
 
     def _is_affordable(self, candidate: Candidate) -> bool:
         has_finding = candidate.finding(self.profile) is not None
-        needed = (1.2 if has_finding and not self.kept else 3.2) * self.best.run_seconds
+        needed = (1 if has_finding and not self.kept else 3.2) * self.best.run_seconds
         if candidate.name == "compile":
             needed += COMPILE_SECONDS if has_finding else HUNCH_COMPILE_SECONDS
         return self._spare_s(self.best) > needed
@@ -117,12 +117,13 @@ class Fixes:
         if ratio.outcome == "slower":
             return self._reject(candidate, speedup, "slower")
         if ratio.value * LEAST_SPEEDUP > 1:
-            return self._reject(candidate, speedup, "no gain")
+            return self._reject(candidate, speedup, "no gain" if ratio.high < 2 * ratio.value else "too noisy to tell")
         winner = self._judge(candidate, rival, ratio)
         is_safe = winner.results == "same" or (winner.results == "unknown" and candidate.risk is Risk.NONE)
         may_keep = is_safe or self._bench.goals.allow_drift
         # Short of time, the confirmation can be the whole test of a first change.
         is_on_trial = may_keep and not self.kept and len(rival.reports) < MAX_RUNS and not self._has_time(rival, True)
+        is_on_trial = is_on_trial and self._bench.left_s > 1.1 * (self.best.run_seconds + rival.run_seconds)
         last = self.best.reports[-1]
         if ratio.outcome != "faster" and not is_on_trial:
             return self._reject(candidate, speedup, "within the noise")
@@ -151,9 +152,11 @@ class Fixes:
                 return ratio
             if not is_next_to_best and bench.left_s > best.run_seconds and (report := bench.run(best, "baseline")):
                 recent.append(report)
-            ratio = bench.ratio(recent or best.reports, rival.reports)
+            ratio = bench.ratio(best.undisturbed(recent) or best.steady, rival.steady)
             is_promising = ratio.value * LEAST_SPEEDUP <= 1
-            if ratio.outcome == "slower" or (not is_promising and len(rival.reports) >= least_runs):
+            has_lost = ratio.outcome == "slower" or (not is_promising and len(rival.reports) >= least_runs)
+            was_unlucky = all(trial.crowded for trial in rival.trials) and not all(t.crowded for t in best.trials)
+            if has_lost and not (was_unlucky and len(rival.reports) < 2):
                 break
             if (ratio.outcome == "faster" and len(rival.reports) > 1) or not self._has_time(rival, is_promising):
                 break
@@ -182,7 +185,7 @@ class Fixes:
             self.why_incomparable = "two runs of the script differ from each other, even with the seeds fixed"
         elif difference.matters:
             results = "random-stream" if difference.is_random else "different"
-        setup_s = max(first.startup_s - median(report.startup_s for report in before), 0)
+        setup_s = max(first.startup_s - min(report.startup_s for report in before), 0)
         return Winner(
             candidate,
             candidate.finding(self.profile),
@@ -191,7 +194,7 @@ class Fixes:
             "precision" if candidate.risk is Risk.PRECISION else results,
             difference.size if difference else None,
             setup_s if candidate.has_setup_cost else None,
-            fmean(report.mean_ms for report in rival.reports) * (1 / ratio.value - 1),
+            fmean(report.mean_ms for report in rival.steady) * (1 / ratio.value - 1),
         )
 
     def _keep(self, winner: Winner) -> None:
@@ -222,8 +225,9 @@ class Fixes:
             return False
         if ratio.outcome == "faster":
             return True
-        is_short = 0 < len(self.confirmation.after) < CONFIRMING_PAIRS
-        return is_short and self._bench.ratio(self._bench.original.reports, self.best.reports).outcome == "faster"
+        all_runs = self._bench.original.steady, self.best.steady
+        is_short = 0 < self.confirmation.pairs < CONFIRMING_PAIRS
+        return is_short and self._bench.ratio(*all_runs).outcome == "faster"
 
     def _fails(self) -> bool:
         return any(trial.status in ("crashed", "out-of-memory", "hung") for trial in self.best.trials)

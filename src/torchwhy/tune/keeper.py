@@ -13,6 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from torchwhy.record.processes import kill_descendants
@@ -20,6 +21,7 @@ from torchwhy.tune import landlock
 
 _ADOPT_ORPHANS = 36
 _POLL_SECONDS = 0.05
+_REAP_SECONDS = 30
 
 
 def main() -> None:
@@ -44,11 +46,19 @@ def main() -> None:
             print(job.returncode, flush=True)
     finally:
         kill_descendants(order["marker"])
-        with contextlib.suppress(ChildProcessError):
-            while os.waitpid(-1, os.WNOHANG)[0]:
-                pass
+        deadline = time.monotonic() + _REAP_SECONDS
+        with contextlib.suppress(ChildProcessError):  # Until it is reaped, a process can hold on to a GPU's memory.
+            while time.monotonic() < deadline:
+                if not os.waitpid(-1, os.WNOHANG)[0]:
+                    time.sleep(0.005)
         if os.getppid() != parent:
-            shutil.rmtree(order["scratch"], ignore_errors=True)
+            remove_scratch(order["scratch"], order["shortcut"])
+
+
+def remove_scratch(scratch: str, shortcut: str) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        os.unlink(shortcut)
 
 
 if __name__ == "__main__":

@@ -76,6 +76,7 @@ class Report(msgspec.Struct, frozen=True):
     results: Sampled
     sites: dict[str, list[Site]]
     job: Job
+    crowded: bool = False  # added from outside
 
     @property
     def mean_ms(self) -> float:

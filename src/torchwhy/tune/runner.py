@@ -20,13 +20,17 @@ from torchwhy.record.folder import all_complete, assemble, read_states
 from torchwhy.record.launch import inject, program_name
 from torchwhy.record.plan import Plan
 from torchwhy.results.tuning import Status
+from torchwhy.tune.keeper import remove_scratch
+from torchwhy.tune.machine import Load, free_memory_share
 from torchwhy.tune.report import Report
 from torchwhy.tune.safety import guarded_environment
 
 _POLL_SECONDS = 0.05
 _EXIT_SECONDS = 10  # for a job whose steps are over
+# A loader's workers talk through a socket under TMPDIR, and hang if its path is over 103 bytes.
+_MAX_SCRATCH_LENGTH = 55
 _OUTPUT_BYTES = 1 << 20
-_LEAST_FREE_SHARE = 0.03
+_LEAST_FREE_SHARE = 0.03  # of memory: a trial is stopped before the machine starts to swap or to kill
 _OUT_OF_MEMORY = re.compile(r"OutOfMemoryError|MemoryError|out of memory|can't allocate memory|bad_alloc|SIGKILL")
 _EXCEPTION = re.compile(r"^(?:\[rank\d+\]: )?((?:[\w.]+\.)?\w*(?:Error|Exception|Failed|Unsupported)\b.*)$", re.M)
 
@@ -38,11 +42,14 @@ class Ending(msgspec.Struct, frozen=True):
     detail: str | None
     seconds: float
     output: str
+    crowded: bool = False
 
 
 class Runner:
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, shortcut: Path) -> None:
+        """`shortcut` leads to `scratch` by a short path."""
         self._scratch = scratch
+        self._shortcut = shortcut
         self._numbers = count(1)
         (scratch / "cache").mkdir()
 
@@ -69,7 +76,8 @@ class Runner:
                 # One that is written at exit says nothing of how the job ends.
                 return report is not None and (not report.ended or time.time() - path.stat().st_mtime > _EXIT_SECONDS)
 
-            return self._run(command, environment, folder, is_done, limit_s), read()
+            ending, report = self._run(command, environment, folder, is_done, limit_s), read()
+            return ending, report and msgspec.structs.replace(report, crowded=ending.crowded)
 
     @contextlib.contextmanager
     def profile(
@@ -101,7 +109,7 @@ class Runner:
     def _environment(self, folder: Path, plan: Plan | None, trial: dict[str, object]) -> dict[str, str]:
         guard = {"folder": str(folder / "view"), "scratch": str(self._scratch)}
         environment = inject(str(folder / "site"), folder / "recording", plan, trial=trial, guard=guard)
-        return guarded_environment(environment, folder, self._scratch / "cache")
+        return guarded_environment(environment, self._shortcut / folder.name, self._scratch / "cache")
 
     def _run(
         self,
@@ -112,8 +120,8 @@ class Runner:
         limit_s: float,
     ) -> Ending:
         order = {"command": command, "environment": environment, "scratch": str(self._scratch)}
-        line = json.dumps(order | {"marker": str(folder / "site")}) + "\n"
-        started, free = time.monotonic(), _free_share()
+        line = json.dumps(order | {"shortcut": str(self._shortcut), "marker": str(folder / "site")}) + "\n"
+        started, free, load = time.monotonic(), free_memory_share(), Load()
         status: Status | None = None
         keeper_command = [sys.executable, "-P", "-m", "torchwhy.tune.keeper"]
         with open(folder / "output", "w+b") as output:
@@ -129,7 +137,7 @@ class Runner:
                         time.sleep(_POLL_SECONDS)
                         if is_done(time.monotonic() - started):
                             status = "ok"
-                        elif _free_share() < min(_LEAST_FREE_SHARE, free / 2):
+                        elif free_memory_share() < min(_LEAST_FREE_SHARE, free / 2):
                             status = "out-of-memory"
                         elif time.monotonic() - started > limit_s:
                             status = "hung"
@@ -138,7 +146,7 @@ class Runner:
             output.seek(max(output.seek(0, os.SEEK_END) - _OUTPUT_BYTES, 0))
             text = output.read().decode(errors="replace")
         status, detail = (status, None) if status else _judge(int(code or 1), text)
-        return Ending(status, detail, time.monotonic() - started, text)
+        return Ending(status, detail, time.monotonic() - started, text, load.is_crowded())
 
 
 def _judge(code: int, output: str) -> tuple[Status, str | None]:
@@ -153,19 +161,15 @@ def _judge(code: int, output: str) -> tuple[Status, str | None]:
     return "out-of-memory" if _OUT_OF_MEMORY.search(detail) else "crashed", detail
 
 
-def _free_share() -> float:
-    """Of the machine's memory. A trial is stopped before the machine starts to swap or to kill."""
-    try:
-        sizes = dict(re.findall(r"(\w+): +(\d+)", Path("/proc/meminfo").read_text()))
-        return int(sizes["MemAvailable"]) / int(sizes["MemTotal"])
-    except (OSError, KeyError):
-        return 1
-
-
 @contextlib.contextmanager
 def scratch_runner() -> Iterator[Runner]:
     scratch = Path(tempfile.mkdtemp(prefix="torchwhy-")).resolve()
+    shortcut = scratch
     try:
-        yield Runner(scratch)
+        if len(os.fsencode(scratch)) > _MAX_SCRATCH_LENGTH:
+            with contextlib.suppress(OSError):
+                Path("/tmp", scratch.name).symlink_to(scratch)
+                shortcut = Path("/tmp", scratch.name)
+        yield Runner(scratch, shortcut)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        remove_scratch(str(scratch), str(shortcut))

@@ -29,6 +29,7 @@ JSON_FILE = "tune.json"
 HTML_FILE = "report.html"
 FIXES_SHARE = 0.45  # of the budget, when a batch size is searched too
 FEW_STEPS = 10
+CROWDED_SHARE = 0.2  # of the runs
 MS_PER_HOUR = 3_600_000
 
 
@@ -124,7 +125,7 @@ class _Tuner:
         bench, fixes = self._bench, self._fixes
         ratio = fixes.ratio if fixes and fixes.is_proved else None
         fresh = fixes.confirmation.before if fixes and ratio else []
-        baseline_ms = fmean(report.mean_ms for report in fresh or bench.original.reports)
+        baseline_ms = fmean(report.mean_ms for report in fresh or bench.original.steady)
         tuned_ms = baseline_ms * (ratio.value if ratio else 1)
         changes, rejected = self._changes()
         apart = [winner.change(editor_for(winner.variant)) for winner in fixes.apart] if fixes else []
@@ -144,7 +145,7 @@ class _Tuner:
             summary=summary,
             speedup=1 / ratio.value if ratio else 1.0,
             speedup_range=speedup_range(ratio) if ratio else None,
-            confirming_runs=2 * len(fresh),
+            confirming_runs=len(fresh) + len(fixes.confirmation.after) if fixes and fresh else 0,
             baseline_ms=baseline_ms,
             tuned_ms=tuned_ms,
             changes=changes,
@@ -186,11 +187,17 @@ class _Tuner:
         if interrupted:
             yield "The search was interrupted, and this is what its finished runs show."
         if fixes and fixes.is_proved and not fixes.confirmation.after:
-            yield "No fresh runs confirmed the speed-up, so it may be flattered." + " Raise --budget." * (
+            yield "No fresh runs confirmed the speed-up, so luck may have added to it." + " Raise --budget." * (
                 not interrupted
             )
         if fixes and fixes.why_incomparable:
             yield f"Results could not be compared: {fixes.why_incomparable}."
+        crowded = sum(trial.crowded for trial in bench.trials)
+        if crowded > CROWDED_SHARE * len(bench.trials):
+            yield (
+                f"Other work kept the machine busy in {crowded} of {counted(len(bench.trials), 'run')}, which can hide "
+                "a gain or fake one. Tune again when it is quiet."
+            )
         first = bench.original.reports[0]
         if first.ended and len(first.step_ms) < FEW_STEPS:
             yield f"The script is short: each timing rests on {counted(len(first.step_ms), 'step')}."
