@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -63,6 +64,16 @@ def test_the_kernel_refuses_what_cannot_be_redirected(project):
     with scratch_runner() as runner:
         ending = guarded(runner, "sh", "-c", "echo x >> train.log; echo x > last.pt; mv a.txt b.txt; rm -r sub")
     assert ending.status == "crashed" and "Permission denied" in ending.detail
+    assert state(project) == before
+
+
+def test_files_in_the_temporary_folder_are_seen_and_guarded(project, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(project))
+    job = "import os, shutil, tempfile; os.chdir(tempfile.gettempdir()); shutil.rmtree('sub'); os.mkdir('sub')"
+    before = state(project)
+    with scratch_runner() as runner:
+        ending = guarded(runner, sys.executable, "-c", f"{job}; print(os.listdir('sub'), open('a.txt').read())")
+    assert ending.output == "[] my a.txt\n"
     assert state(project) == before
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,7 +7,7 @@ import typer
 
 from torchwhy.cli import options, output
 from torchwhy.cli.main import INTERRUPTED
-from torchwhy.cli.run import _command
+from torchwhy.cli.run import job_command
 from torchwhy.errors import TorchwhyError
 
 
@@ -61,9 +62,15 @@ def tune(
     )
     if wanted.knobs:
         knob_search.require_optuna()
-    command = _command(job, module)
+    command = job_command(job, module)
+    is_ours = folder is None
     folder = claim_folder(folder) if folder else _new_folder(program_name(command).removesuffix(".py") + "-tune")
-    result = tuner.tune(command, wanted, folder, output.tell)
+    try:
+        result = tuner.tune(command, wanted, folder, output.tell)
+    finally:
+        if is_ours and not any(folder.glob("*")):
+            with contextlib.suppress(OSError):
+                folder.rmdir()
     if as_json:
         output.show(to_json(result))
     else:

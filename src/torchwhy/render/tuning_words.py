@@ -3,9 +3,8 @@
 import difflib
 import textwrap
 
-from torchwhy.render.words import _amount
 from torchwhy.results.tuning import Change, Edit, Fit, Option, Rejected, Tuning
-from torchwhy.wording import counted, duration, percent, scaled
+from torchwhy.wording import amount, counted, duration, percent, scaled
 
 APART_HEADING = "Faster, but not recommended, since the results may change"
 APART_HINT = "With --allow-drift these are kept too, and the search goes on from there."
@@ -36,8 +35,8 @@ def money_sentence(tuning: Tuning) -> str:
         return ""
     total, saved = tuning.money.total, tuning.money.savings[0]
     if not saved:
-        return f"Cost: {_amount(total)} per million steps."
-    return f"Cost: from {_amount(total)} to {_amount(total - saved)} per million steps, which saves {_amount(saved)}."
+        return f"Cost: {amount(total)} per million steps."
+    return f"Cost: from {amount(total)} to {amount(total - saved)} per million steps, which saves {amount(saved)}."
 
 
 def remarks(change: Change) -> list[str]:

@@ -121,8 +121,8 @@ class Bench:
             if ending.status in ("crashed", "out-of-memory"):
                 raise self._failed(ending)
             ranks = json.loads((recording / "run.json").read_bytes())["ranks"]
-            self._source = ranks[0]["step_source"] if ranks else "none"
-            if self._source != "none":
+            self._source = ranks[0]["step_source"].replace("none", "") if ranks else ""
+            if self._source or (ranks and ranks[0]["own_traces"]):
                 return self._explained(recording)
         if ending.status == "hung":
             raise TorchwhyError(f"The script made no steps within {self.goals.budget_s:g} s. Raise --budget.")

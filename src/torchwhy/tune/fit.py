@@ -11,7 +11,7 @@ from torchwhy.tune.bench import Bench, Confirmation, Variant
 from torchwhy.wording import duration, scaled
 
 MAX_FINALISTS = 3
-RESERVED_RUNS = 4
+AMPLE_RUNS = 14
 
 
 class Fitting(ABC):
@@ -21,6 +21,7 @@ class Fitting(ABC):
         self.bench = bench
         self.start = start
         self.tried: list[Variant] = []
+        self.ran_out = False
         self._metric = bench.goals.metric
         self._confirmations: dict[Variant, Confirmation] = {}
 
@@ -39,11 +40,12 @@ class Fitting(ABC):
 
     def search(self) -> None:
         bench, whole = self.bench, self._metric is not None
-        reserved_runs = 0 if self._optimises_metric else RESERVED_RUNS
+        reserved_pairs = 0 if self._optimises_metric else 2 if bench.left_s > AMPLE_RUNS * self.start.run_seconds else 1
         for variant in self.proposals():
             # With little time, a second option is worth more than a second opinion.
-            reserve_s = min(reserved_runs * self.start.run_seconds, bench.left_s / 2) if len(self.tried) > 2 else 0
-            if bench.left_s - reserve_s < 1.2 * self.start.run_seconds:
+            runs = 1 + 2 * reserved_pairs * (len(self.tried) > 1)
+            if bench.left_s < 1.15 * runs * self.start.run_seconds:
+                self.ran_out = True
                 break
             bench.run(variant, "trial", whole=whole)
             self.tried.append(variant)

@@ -107,7 +107,7 @@ class Runner:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _environment(self, folder: Path, plan: Plan | None, trial: dict[str, object]) -> dict[str, str]:
-        guard = {"folder": str(folder / "view"), "scratch": str(self._scratch)}
+        guard = {"folder": str(folder / "view"), "scratch": str(self._scratch), "temp": tempfile.gettempdir()}
         environment = inject(str(folder / "site"), folder / "recording", plan, trial=trial, guard=guard)
         return guarded_environment(environment, self._shortcut / folder.name, self._scratch / "cache")
 

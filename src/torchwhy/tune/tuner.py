@@ -192,6 +192,8 @@ class _Tuner:
             )
         if fixes and fixes.why_incomparable:
             yield f"Results could not be compared: {fixes.why_incomparable}."
+        if self._fitting and self._fitting.ran_out:
+            yield f"The budget ran out after {counted(len(self._fitting.tried), 'option')}. More may find a better one."
         crowded = sum(trial.crowded for trial in bench.trials)
         if crowded > CROWDED_SHARE * len(bench.trials):
             yield (

@@ -38,6 +38,9 @@ class StandIn:
     def __instancecheck__(self, instance: object) -> bool:
         return isinstance(instance, self.__wrapped__)
 
+    def __or__(self, other: object) -> Any:  # For a class in an annotation.
+        return self.__wrapped__ | other
+
     def __reduce__(self) -> str:
         return str(self.__name__)
 

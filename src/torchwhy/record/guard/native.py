@@ -30,6 +30,8 @@ _FUNCTIONS: dict[str, list[tuple[str, int, str, Use]]] = {
         ("_C.ScriptModule.save", 1, "filename", Use.WRITE),
         ("_C.ScriptFunction.save", 1, "filename", Use.WRITE),
         ("_C.import_ir_module", 1, "", Use.READ),
+        ("_C._autograd._ProfilerResult.save", 1, "", Use.WRITE),
+        ("_C._distributed_c10d.FileStore.__init__", 1, "file_name", Use.UPDATE),
         ("UntypedStorage.from_file", 0, "filename", Use.IF_SHARED),
     ],
     "safetensors": [("serialize_file", 1, "filename", Use.WRITE), ("safe_open", 0, "filename", Use.READ)],

@@ -33,8 +33,12 @@ _ROOT = Place("", "", "/")
 
 
 class View:
-    def __init__(self, folder: str, scratch: str) -> None:
-        """`folder` holds this view. It lies in `scratch`, where the job may write as it likes."""
+    def __init__(self, folder: str, scratch: str, temp: str) -> None:
+        """`folder` holds this view. It lies in `scratch`, where the job may write as it likes.
+
+        The job's temporary folder is in there too, with a link to each file in the user's, which is `temp`.
+        """
+        self._temp = temp
         self._upper = folder + "/files"
         self._scratch = scratch + "/"
         self._cache: dict[str, tuple[bytes, Place]] = {}
@@ -69,12 +73,12 @@ class View:
         if name == ".." and not _is_system(parent.path):
             return self._parent(parent)
         place = self._child(parent, name)
-        target = _link_target(place.actual) if follow and not _is_system(place.path) else None
-        if target is None:
+        target = _link_target(place.actual) if not _is_system(place.path) else None
+        if target is None or not (follow or (target == f"{self._temp}/{name}" and self._is_free(place.path))):
             return place
         if links > _MAX_LINKS:
             raise _error(errno.ELOOP, path)
-        return self.find(os.path.join(parent.path + "/", target), links=links + 1)
+        return self.find(os.path.join(parent.path + "/", target), follow, links + 1)
 
     def _parent(self, place: Place) -> Place:
         return self.find(place.path.rpartition("/")[0])
@@ -151,6 +155,9 @@ class View:
             if stat.S_ISLNK(status.st_mode):
                 posix.symlink(posix.readlink(source), upper)
                 return
+            room = posix.statvfs(self._upper)
+            if keep_content and status.st_size > room.f_bavail * room.f_frsize / 2:
+                raise OSError(errno.ENOSPC, "Open it read-only, or set TMPDIR: no room for a copy of", source)
             temporary = self._temporary()
             writer = posix.open(temporary, os.O_WRONLY | os.O_CREAT, stat.S_IMODE(status.st_mode))
             stack.callback(posix.unlink, temporary)

@@ -38,6 +38,7 @@ class Stopwatch:
         if len(self._ends) >= _MAX_STEPS:
             return True
         now, step = perf_counter(), len(self._ends)
+        self._period = max(workers, 1)
         self._ends.append(now)
         self._samples.append(samples)
         # The host can run far ahead of a GPU, whose own clock tells when the step really ended.
@@ -50,7 +51,7 @@ class Stopwatch:
             steps, seconds = step - self._warming_since, now - self._ends[self._warming_since]
             is_warm = steps >= _WARM_UP_STEPS + prefetched and seconds >= _WARM_UP_SHARE * self._seconds
             if is_warm or (steps > prefetched and seconds >= _SLOW_FACTOR * self._seconds):
-                self._first, self._period = step, max(workers, 1)
+                self._first = step
             return False
         steps, seconds = step - self._first, now - self._ends[self._first]
         if steps % self._period:  # Workers deliver in bursts.

@@ -98,8 +98,7 @@ class Trial:
                 self._hooks.ignore_modules()
         self._results.end_step()
         has_enough = self._stopwatch.lap(self._samples, self._loader["workers"], self._loader["prefetched"])
-        # A job may evaluate before it trains. The profile has shown which kind of step is the real one.
-        if source != self._settings["source"]:
+        if not self._has_real_steps():
             return
         if self._stopwatch.steps == SAMPLED_STEPS:
             self._models.step_aside()
@@ -107,8 +106,14 @@ class Trial:
             self._report(ended=False)
             self._reported = True
 
+    def _has_real_steps(self) -> bool:
+        """A job may evaluate before it trains. The profile has shown the real kind of step, if it was let."""
+        if self._settings["source"]:
+            return bool(self._source == self._settings["source"])
+        return self._source == "optimizer" or (bool(self._source) and not self._hooks.any_optimizer_made())
+
     def finish(self) -> None:
-        if os.getpid() == self._pid and self._source == self._settings["source"]:
+        if os.getpid() == self._pid and self._has_real_steps():
             try:
                 self._report(ended=True)
             except Exception as error:
