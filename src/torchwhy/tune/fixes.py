@@ -158,7 +158,7 @@ class Fixes:
             was_unlucky = all(trial.crowded for trial in rival.trials) and not all(t.crowded for t in best.trials)
             if has_lost and not (was_unlucky and len(rival.reports) < 2):
                 break
-            if (ratio.outcome == "faster" and len(rival.reports) > 1) or not self._has_time(rival, is_promising):
+            if (ratio.outcome == "faster" and len(rival.steady) > 1) or not self._has_time(rival, is_promising):
                 break
             is_next_to_best = is_next_to_best and (report := bench.run(best, "baseline")) is not None
             if is_next_to_best and report:

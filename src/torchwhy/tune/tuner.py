@@ -139,7 +139,12 @@ class _Tuner:
         elif apart:
             summary = "Nothing helped that is known to keep the results."
         else:
-            summary = "Nothing helped" + (" so far." if interrupted else " within the budget." if not_tried else ".")
+            is_cut_short = any(each.finding(fixes.profile) for each in fixes.waiting()) if fixes else False
+            summary = "Nothing helped" + (" so far." if interrupted else " within the budget." if is_cut_short else ".")
+        if sum(trial.crowded for trial in bench.trials) > len(bench.trials) / 2:
+            summary = f"{summary.removesuffix('.')}, but the machine was too busy to be sure."
+        elif ratio and not fresh:
+            summary = f"{summary.removesuffix('.')}, not yet confirmed."
         return Tuning(
             program=program_name(bench.original.command),
             summary=summary,
