@@ -38,7 +38,12 @@ def main() -> None:
 
     try:
         job = subprocess.Popen(
-            order["command"], env=order["environment"], stdin=subprocess.DEVNULL, stdout=sys.stderr, preexec_fn=confine
+            order["command"],
+            env=order["environment"],
+            stdin=subprocess.DEVNULL,
+            stdout=sys.stderr,
+            preexec_fn=confine,
+            process_group=0,  # A job that signals its whole group must not hit its keeper.
         )
         while job.poll() is None and not select.select([sys.stdin], [], [], _POLL_SECONDS)[0]:
             pass

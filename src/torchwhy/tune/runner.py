@@ -125,9 +125,9 @@ class Runner:
         status: Status | None = None
         keeper_command = [sys.executable, "-P", "-m", "torchwhy.tune.keeper"]
         with open(folder / "output", "w+b") as output:
-            # In a session of its own, so that Ctrl-C does not have the job save a checkpoint first.
+            # In a group of its own, so that Ctrl-C does not have the job save a checkpoint first.
             with subprocess.Popen(
-                keeper_command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output, start_new_session=True
+                keeper_command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output, process_group=0
             ) as keeper:
                 assert keeper.stdin is not None
                 try:
