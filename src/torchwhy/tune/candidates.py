@@ -110,9 +110,11 @@ def _for_threads(profile: Explanation, job: Job) -> Iterator[Candidate]:
     is_shared = bool(job.loader and job.loader.workers)
     if job.threads > cores:
         yield _threads(cores, True)
-    elif job.threads > 1:  # Small operators lose more to waking threads than they gain, and workers need cores too.
+    if (
+        min(job.threads, cores) > 1
+    ):  # Small operators lose more to waking threads than they gain, and workers need cores too.
         is_small = _share(profile, "overhead") > 0.2
-        yield _threads(1 if is_small else job.threads // 2, is_small or is_shared)
+        yield _threads(1 if is_small else min(job.threads, cores) // 2, is_small or is_shared)
     if job.threads < cores and not is_shared:
         yield _threads(cores, _share(profile, "compute") > MOSTLY)
 

@@ -155,7 +155,7 @@ class Fixes:
             ratio = bench.ratio(best.undisturbed(recent) or best.steady, rival.steady)
             is_promising = ratio.value * LEAST_SPEEDUP <= 1
             has_lost = ratio.outcome == "slower" or (not is_promising and len(rival.reports) >= least_runs)
-            was_unlucky = all(trial.crowded for trial in rival.trials) and not all(t.crowded for t in best.trials)
+            was_unlucky = rival.trials[0].crowded and (least_runs > 1 or not all(t.crowded for t in best.trials))
             if has_lost and not (was_unlucky and len(rival.reports) < 2):
                 break
             if (ratio.outcome == "faster" and len(rival.steady) > 1) or not self._has_time(rival, is_promising):
