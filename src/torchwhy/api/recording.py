@@ -47,7 +47,7 @@ def record_job(
         except TorchwhyError as error:
             on_progress(str(error))
 
-    folder = claim_folder(folder) if folder else _new_folder(program_name(command))
+    folder = claim_folder(folder) if folder else new_folder(program_name(command))
     try:
         return launch(command, folder, plan, on_progress, on_recorded)
     except OSError as error:
@@ -64,7 +64,7 @@ def claim_folder(folder: Path) -> Path:
     return folder
 
 
-def _new_folder(program: str) -> Path:
+def new_folder(program: str) -> Path:
     stem = re.sub(r"[^\w.-]", "_", program.removesuffix(".py")) + time.strftime("-%Y-%m-%d-%H%M%S")
     for attempt in count(1):
         folder = RUNS_FOLDER / (stem if attempt == 1 else f"{stem}-{attempt}")
@@ -76,6 +76,9 @@ def _new_folder(program: str) -> Path:
             raise TorchwhyError(f"Cannot make {folder}: {error.strerror}. Choose a folder with -o.") from error
         break
     return folder
+
+
+_new_folder = new_folder
 
 
 def _finish(folder: Path) -> "Trace":

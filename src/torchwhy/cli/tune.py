@@ -43,7 +43,7 @@ def tune(
     """Try the fixes on a script, and measure them. Your files are left as they are."""
     if os.name != "posix":
         raise TorchwhyError("tune cannot guard your files on Windows. Run it under WSL.")
-    from torchwhy.api.recording import _new_folder, claim_folder
+    from torchwhy.api.recording import claim_folder, new_folder
     from torchwhy.record.launch import program_name
     from torchwhy.render.formats import to_json
     from torchwhy.render.tuning_text import tuning_text
@@ -64,7 +64,7 @@ def tune(
         knob_search.require_optuna()
     command = job_command(job, module)
     is_ours = folder is None
-    folder = claim_folder(folder) if folder else _new_folder(program_name(command).removesuffix(".py") + "-tune")
+    folder = claim_folder(folder) if folder else new_folder(program_name(command).removesuffix(".py") + "-tune")
     try:
         result = tuner.tune(command, wanted, folder, output.tell)
     finally:
