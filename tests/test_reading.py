@@ -1,9 +1,11 @@
 """Files as they really are: any layout, broken by their writer, or cut off."""
 
 import bz2
+import contextlib
 import gzip
 import json
 import lzma
+import os
 import random
 import subprocess
 import sys
@@ -219,6 +221,20 @@ def test_other_files_get_one_line_and_status_2(saved, cli, content, words):
 def test_an_endless_event_is_refused(saved):
     path = saved(gzip.compress(b'{"traceEvents": [{"name": "' + b"a" * (140 << 20), compresslevel=1))
     with pytest.raises(TorchwhyError, match="limit"):
+        torchwhy.load(path)
+
+
+@pytest.mark.parametrize(("depth", "refused"), [(400, False), (100_000, True)])
+def test_the_limit_of_nesting(saved, depth, refused):
+    path = saved(training_trace().text().replace('"Input Dims"', f'"x": {"[" * depth}{"]" * depth}, "Input Dims"', 1))
+    with pytest.raises(TorchwhyError, match="nests over 500 deep") if refused else contextlib.nullcontext():
+        assert torchwhy.explain(path).health == []
+
+
+def test_the_limits_of_size(saved):
+    path = saved(training_trace().text())
+    os.truncate(path, 65 << 30)  # a hole, which takes no room
+    with pytest.raises(TorchwhyError, match="over 64 GiB"):
         torchwhy.load(path)
 
 

@@ -133,6 +133,12 @@ def _pool(count: int) -> Iterator[Executor]:
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork" if may_fork() else "spawn"), _start_worker)
     try:
+        if may_fork():  # Ctrl-C in the middle of a fork would be lost, or reach a worker before it can ignore it.
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            try:
+                pool.submit(int)
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         yield pool
     except BaseException:
         # Shutting down would first finish the ranks in hand, which can take minutes.

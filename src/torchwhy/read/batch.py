@@ -116,7 +116,7 @@ class BatchBuilder:
 
     def _decode(self, text: bytes, repairs: Counter[str]) -> list[Any]:
         decode = (EXACT_EVENTS if self._exact else EVENTS).decode
-        with suppress(*UNDECODABLE):
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Nesting too deep is no fault of the profiler's.
             return decode(text)
         text = mend_text(text, repairs)
         with suppress(*UNDECODABLE):

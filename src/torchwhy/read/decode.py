@@ -22,6 +22,7 @@ from typing import BinaryIO
 import msgspec
 
 from torchwhy import progress
+from torchwhy.errors import TorchwhyError
 from torchwhy.read.batch import Batch, BatchBuilder
 from torchwhy.read.chunks import open_events
 from torchwhy.read.header import Header, parse_header
@@ -30,6 +31,7 @@ from torchwhy.trace.names import STEP_PREFIX
 MAX_PROCESSES = 8
 BYTES_PER_PROCESS = 2 << 20
 TYPICAL_COMPRESSION = 12
+SURE_NESTING = 500  # the decoder goes as deep as Python's stack allows
 
 
 class DecodedFile(msgspec.Struct, dict=True):
@@ -129,7 +131,13 @@ def _decode_claimed(path: Path, claim: Callable[[], int]) -> DecodedFile:
         index, claimed = -1, claim()
         for index, chunk in enumerate(array.chunks()):
             if index == claimed:
-                builder.add(index, chunk)
+                try:
+                    builder.add(index, chunk)
+                except RecursionError:
+                    raise TorchwhyError(
+                        f"{path} has JSON that nests over {SURE_NESTING} deep, which is past the limit. "
+                        "No profiler writes that: export the trace again."
+                    ) from None
                 claimed = claim()
                 progress.report_progress("Reading the trace", array.share_read())
     is_object = b"{" in array.head

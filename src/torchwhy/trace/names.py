@@ -58,7 +58,7 @@ _ON_DEVICE_COPY = re.compile(r"DtoD|D2D|[AD]to[AD]|\(Device -> Device\)")
 
 # Operators that exist only when the tensors are on an accelerator.
 ACCELERATOR_OPERATOR = re.compile(
-    r"aten::_?(?:cudnn_|miopen_|mps_|record_stream|flash_attention_|efficient_attention_|scaled_mm$)"
+    r"aten::_?(?:cudnn_(?!is_acceptable)|miopen_|mps_|record_stream|flash_attention_|efficient_attention_|scaled_mm$)"
     r"|aten::_scaled_dot_product_(?:flash|efficient|cudnn)_attention(?:_backward)?$"
     r"|aten::\w+_for_mps$|triton_(?:poi|red|per|tem)_|nccl:"
 )
