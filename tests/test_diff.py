@@ -79,7 +79,7 @@ def test_a_faster_machine_does_not_hide_a_slower_program(save):
     assert_adds_up(result)
 
 
-@pytest.mark.parametrize(("speed", "verdict"), [(1.001, "same"), (1.03, "same"), (1.2, "unclear"), (3, "slower")])
+@pytest.mark.parametrize(("speed", "verdict"), [(1.001, "same"), (1.025, "same"), (1.2, "unclear"), (3, "slower")])
 def test_a_change_in_everything_is_neither_blamed_on_a_line_nor_called_nothing(save, speed, verdict):
     result = diff(save(cpu_job()), save(cpu_job(speed)))
     assert (result.verdict, result.blame) == (verdict, None)

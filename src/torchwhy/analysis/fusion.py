@@ -18,7 +18,7 @@ _WITH_BIAS = {"aten::addmm": "aten::mm", "aten::baddbmm": "aten::bmm"}
 _COPY = re.compile(r"(?i)memcpy|copy")
 _FILL = re.compile(r"(?i)memset|fill")
 _GENERATED = re.compile(r"(?:triton_\w+?|cpp)_fused(_\w+)")
-_ATTENTION = re.compile(r"(?i)flash|fmha|sdpa|_attention|attn_fwd")
+ATTENTION = re.compile(r"(?i)flash|fmha|sdpa|_attention|attn_fwd")
 _IN_ATTENTION = re.compile(r"aten::_?(?:safe_)?(?:softmax\w*|bmm|baddbmm|masked_fill_?|where|tril|triu|mul|div|add_?)$")
 _ON_LISTS = re.compile(r"aten::_(?:foreach|fused)_(?!sdp|rms|dropout)")
 _ON_PARAMETERS = re.compile(r"aten::(?:add|mul|div|lerp|addcmul|addcdiv|sqrt|zero|fill)_?$")
@@ -62,7 +62,7 @@ def find_fusions(a: Launches, b: Launches) -> Iterator[Fusion]:
 
     if {"bmm", "softmax"} <= {_bare(launch.operator).removeprefix("safe_") for launch in gone}:
         yield from merge(
-            lambda each: _ATTENTION.search(each.kernel), lambda each: _IN_ATTENTION.match(each.operator), MOST_IN_ONE
+            lambda each: ATTENTION.search(each.kernel), lambda each: _IN_ATTENTION.match(each.operator), MOST_IN_ONE
         )
     # Generated kernels are named after the operators in them.
     names = " ".join(f"{match[1]}_" for launch in new if (match := _GENERATED.search(launch.kernel)))

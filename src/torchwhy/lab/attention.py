@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from torchwhy.analysis.fusion import ATTENTION
 from torchwhy.knowledge.kernels import short_name
 from torchwhy.lab import observations
 from torchwhy.lab.bench import Bench, TrialFailed
@@ -63,7 +64,7 @@ def _backend(trial: Trial, by_hand: Trial, dtype: str) -> Point:
     sentences = [observations.speed(trial.against(by_hand), "by hand", "this way")]
     if any("softmax" in name for name in operators):
         sentences.append(f"It is not fused: a step is {observations.kernels_word(trial)}, with a softmax of its own.")
-    elif heaviest:
+    elif ATTENTION.search(heaviest):
         sentences.append(f"It is fused: {short_name(heaviest)} does the scores, the softmax and the sum in one call.")
     if "aten::tril" in operators:
         sentences.append("It builds the causal mask again on every call (aten::tril).")

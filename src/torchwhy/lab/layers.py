@@ -100,5 +100,5 @@ def _fusible(eager: Trial, compiled: Trial | None = None) -> Iterator[str]:
             f"Compiling fused {' and '.join(fused[0].operators)} into one pass, so what lies between them is no longer "
             "written to memory and read back."
             if fused
-            else "Compiling fused none of them."
+            else f"Compiled, a step is {observations.kernels_word(compiled)}, against {how_many(eager.kernel_count)}."
         )

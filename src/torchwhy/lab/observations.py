@@ -47,10 +47,10 @@ def regime(trial: Trial) -> str:
             f"kernels, and {work}. A faster kernel does nothing about that cost; fewer and larger calls do."
         )
     if explanation.verdict == "compute":
-        return (
-            f"Compute-bound. Of a step of {step}, {compute} ({shares[0]}) is the kernels' own work. Getting there "
-            f"from Python adds {overhead} ({shares[1]}), which is all that faster Python could win."
-        )
+        rest = f"Getting there from Python adds {overhead} ({shares[1]}), which is all that cheaper calls could win."
+        if trial.on_gpu and not trial.ms("overhead"):
+            rest = "The CPU queues each kernel while the last one still runs, so cheaper calls would win nothing."
+        return f"Compute-bound. Of a step of {step}, {compute} ({shares[0]}) is the kernels' own work. {rest}"
     return f"Neither, in this run. {explanation.summary}"
 
 
@@ -139,9 +139,11 @@ def compiling(eager: Trial, compiled: Trial) -> Iterator[Point]:
     changes = comparison.kernels
     merges = [merge.message for merge in changes.merged if merge.fused_in == "b"] if changes else []
     counts = f"A step is {kernels_word(eager)} eager, and {how_many(compiled.kernel_count)} compiled."
+    if compiled.kernel_count > eager.kernel_count - 0.5:
+        counts = f"No kernel was saved. {counts}"
     gone = [name for name in eager.operators if is_view(name) and name not in compiled.operators]
     dropped = [f"Compiling also dropped {listed(gone, 4)}."] if gone else []
-    yield Point("What compiling changed", " ".join([*(merges or [f"No kernels were fused. {counts}"]), *dropped]))
+    yield Point("What compiling changed", " ".join([*(merges or [counts]), *dropped]))
 
     ours, theirs = (
         {

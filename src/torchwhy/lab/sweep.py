@@ -41,7 +41,7 @@ def sweep(bench: Bench, choices: Choices) -> Lesson:
         setup=f"torch.add(torch.matmul(x, w), b) in {dtype}, from size {sizes[0]} to {sizes[-1]}",
         trials=trials,
         subject=trials[-1],
-        shown=[],
+        shown=trials[-1:],
         answer=_answer(sizes, trials, crossover),
         points=points,
         next_command="lab linear",

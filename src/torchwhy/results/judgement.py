@@ -14,6 +14,7 @@ from torchwhy.wording import percent
 
 # Where two runs are known to have the same settings, a change in all of the work is more likely the machine's.
 SAME_SETTINGS_DRIFT = 0.14
+HOPELESS_RANGE = 4  # from one end of the interval to the other
 LEAST_DRIFT = 0.02  # less is left in the ratio
 # The most that the profiler's options slow the host by.
 STACKS_COST, OTHER_OPTIONS_COST = 2.5, 1.3
@@ -89,7 +90,8 @@ def _best(a: Runs, b: Runs, measured: Ratio, controlled: Controlled | None) -> R
     drift = measured.value / ratio.value
     if ratio.outcome == "same" or abs(drift - 1) < LEAST_DRIFT:
         # That every operator changed alike may be the program's doing, so it is never explained away.
-        kept = Ratio(measured.value, min(ratio.low, measured.value), max(ratio.high, measured.value))
+        low, high = measured.value - LEAST_DRIFT, measured.value + LEAST_DRIFT
+        kept = Ratio(measured.value, min(ratio.low, low), max(ratio.high, high))
         return kept if kept.outcome == ratio.outcome else measured
     return ratio
 
@@ -127,6 +129,8 @@ def _summary(ratio: Ratio) -> str:
         )
     if ratio.outcome == "same":
         return f"The same: B takes {length}."
+    if ratio.high > HOPELESS_RANGE * ratio.low:
+        return f"Unclear: B takes {length}. The timings are too uneven to tell, as on a busy machine."
     return f"Unclear: B takes {length}, and two runs of one job can differ by that much."
 
 
