@@ -78,9 +78,6 @@ def new_folder(program: str) -> Path:
     return folder
 
 
-_new_folder = new_folder
-
-
 def _finish(folder: Path) -> "Trace":
     """Load a new run folder, and leave its operator table in it."""
     from torchwhy.render.style import Style

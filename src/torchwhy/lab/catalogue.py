@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from torchwhy.api.recording import _new_folder, claim_folder
+from torchwhy.api.recording import claim_folder, new_folder
 from torchwhy.api.saving import save_text
 from torchwhy.errors import TorchwhyError
 from torchwhy.lab.attention import attention
@@ -62,7 +62,7 @@ def run_lab(
 ) -> Lesson:
     """`python` is an interpreter that has torch. The files go into `folder`, which must be new or empty."""
     lab = find_lab(name, choices)
-    folder = claim_folder(folder) if folder else _new_folder(f"lab-{name}")
+    folder = claim_folder(folder) if folder else new_folder(f"lab-{name}")
     with Bench(python, lab.job, folder, on_progress) as bench:
         lesson = lab.teach(bench, choices)
     if bench.disturbed:
