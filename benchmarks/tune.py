@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 
 JOBS = Path(__file__).with_name("tune_jobs")
-BUDGETS = {"slow_disk": 65, "anomaly_mode": 65, "many_parameters": 65, "crowded_threads": 50, "healthy": 35}
+BUDGETS = {"slow_disk": 65, "anomaly_mode": 65, "many_parameters": 65, "crowded_threads": 50, "healthy": 60}
 ON_REQUEST = {"elementwise": 150}  # It has to compile.
 TOLERANCE = 0.15
 

@@ -19,7 +19,7 @@ def tuning_text(tuning: Tuning, style: Style) -> str:
         headline + style.wrap(words.step_sentence(tuning)) + style.wrap(words.money_sentence(tuning)),
         *(_change(f"{number}.", change, style) for number, change in enumerate(tuning.changes, 1)),
         apart and [f"{words.APART_HEADING}:", *apart, *_painted(style, words.APART_HINT, "dim")],
-        _fit(tuning.fit, tuning.summary, style) if tuning.fit else [],
+        _fit(tuning.fit, bool(tuning.changes), style) if tuning.fit else [],
         _rejected(tuning, style) + style.wrap(words.not_tried_sentence(tuning)),
         _findings(tuning, style),
         [line for note in tuning.notes for line in _painted(style, note, "dim", "Note: ")],
@@ -50,7 +50,7 @@ def _edits(edits: list[Edit], style: Style) -> list[str]:
     return lines
 
 
-def _fit(result: Fit, headline: str, style: Style) -> list[str]:
+def _fit(result: Fit, with_summary: bool, style: Style) -> list[str]:
     head, rows = words.fit_table(result)
     shown = [row for number, row in enumerate(rows) if number < MAX_OPTIONS or row[-1] == "best"]
     widths = [max(len(row[column]) for row in [head, *shown]) for column in range(len(head) - 1)]
@@ -67,7 +67,7 @@ def _fit(result: Fit, headline: str, style: Style) -> list[str]:
         style.paint(line(head), "dim"),
         *map(line, shown),
         *more,
-        *(_painted(style, result.summary, "bold") if result.summary != headline else []),
+        *(_painted(style, result.summary, "bold") if with_summary else []),
         *_edits(result.edits, style),
         *(line for text in result.advice for line in style.wrap(text)),
     ]

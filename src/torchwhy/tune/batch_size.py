@@ -27,6 +27,9 @@ class BatchSize(Fitting):
     def label(self, variant: Variant) -> str:
         return f"batch size {self._size}, as it is" if variant is self.start else variant.label
 
+    def order(self, variant: Variant) -> float:
+        return int(variant.shown["batch-size"])
+
     def proposals(self) -> Iterator[Variant]:
         fits, too_large = (0, self._size) if self.score(self.start) is None else (self._size, 0)
         best, idle = self.score(self.start) or 0, 0

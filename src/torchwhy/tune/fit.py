@@ -35,6 +35,11 @@ class Fitting(ABC):
     def label(self, variant: Variant) -> str:
         return "as it is" if variant is self.start else variant.label
 
+    def order(self, variant: Variant) -> float:
+        """Of the options in the answer: the best first."""
+        score = self.score(variant)
+        return math.inf if score is None else -score
+
     @abstractmethod
     def advice(self, best: Variant) -> tuple[list[str], list[Edit]]: ...
 
@@ -122,7 +127,7 @@ class Fitting(ABC):
             throughput_gain=1 / self._gain(best).value if best and changed else None,
             advice=advice,
             edits=edits,
-            options=[self.option(variant) for variant in [self.start, *self.tried]],
+            options=[self.option(variant) for variant in [self.start, *sorted(self.tried, key=self.order)]],
         )
 
     @property

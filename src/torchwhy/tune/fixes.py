@@ -198,7 +198,7 @@ class Fixes:
         )
 
     def _keep(self, winner: Winner) -> None:
-        self._bench.say(f"kept: {winner.candidate.title}, {1 / winner.ratio.value:.2f}x")
+        message = f"kept: {winner.candidate.title}, {1 / winner.ratio.value:.2f}x"
         if earlier := self.kept.get(winner.candidate.name):  # More of the same: one change, with both gains.
             ratio = _chained([earlier.ratio, winner.ratio])
             saved_ms = earlier.saved_ms + winner.saved_ms
@@ -209,6 +209,7 @@ class Fixes:
         self.kept[winner.candidate.name] = winner
         self.best = winner.variant
         self.best.label = "best so far"
+        self._bench.say(message)
 
     def _reject(self, candidate: Candidate, speedup: float | None, reason: str) -> None:
         self.rejected.append(Rejected(candidate.name, candidate.value, candidate.title, speedup, reason))

@@ -47,7 +47,7 @@ class Metric(msgspec.Struct, frozen=True):
         """The last number printed after the name."""
         name = rf"(?<![\w/.-]){re.escape(self.name)}(?![\w/])"
         found = re.findall(
-            rf"""{name}["']?[ \t]*(?:[:=]|is)?[ \t]*["']?(?:tensor\()?({_NUMBER}|-?nan|-?inf)""", output, re.I
+            rf"""{name}["']?[ \t]*(?:[:=]|is)?[ \t]*["']?(?:tensor\()?({_NUMBER}|-?nan\b|-?inf\b)""", output, re.I
         )
         return float(found[-1]) if found and math.isfinite(float(found[-1])) else None
 

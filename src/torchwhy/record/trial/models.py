@@ -28,7 +28,7 @@ class Models:
         self._sites = sites
         self._on_call = on_call
         self._patches = Patches()
-        self._inside = False
+        self.is_busy = False  # Inside a model, or a loader: its transforms may as well run in a worker.
         self._is_model: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()
         self._compiled: dict[Any, Any] = {}
 
@@ -38,13 +38,13 @@ class Models:
 
         # Not __call__, which the hooks that find steps replace.
         def call(self: Any, *args: Any, **kwargs: Any) -> Any:
-            if is_dynamo_compiling() or models._inside or not models._is_outermost_model(self):
+            if is_dynamo_compiling() or models.is_busy or not models._is_outermost_model(self):
                 return call_module(self, *args, **kwargs)
-            models._inside = True
+            models.is_busy = True
             try:
                 result = models._call_changed(self, call_module, args, kwargs)
             finally:
-                models._inside = False
+                models.is_busy = False
             models._on_call((args, kwargs), result)
             return result
 

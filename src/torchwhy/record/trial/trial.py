@@ -63,9 +63,14 @@ class Trial:
         next_batch: Any = _BaseDataLoaderIter.__next__
 
         def next_counted(batches: Any) -> Any:
-            batch = next_batch(batches)
-            if not is_dynamo_compiling():
-                self._on_batch(batches, batch)
+            if is_dynamo_compiling():
+                return next_batch(batches)
+            was_busy, self._models.is_busy = self._models.is_busy, True
+            try:
+                batch = next_batch(batches)
+            finally:
+                self._models.is_busy = was_busy
+            self._on_batch(batches, batch)
             return batch
 
         Patches().replace(_BaseDataLoaderIter, "__next__", next_counted)
