@@ -5,6 +5,8 @@ import { make, one, swatch } from "./dom.js";
 import { duration, moment } from "./format.js";
 import { NONE } from "./payload.js";
 
+const MAX_LINK_LENGTH = 90;
+
 /** @typedef {import("./timeline.js").Timeline} Timeline */
 
 /** @param {Timeline} timeline */
@@ -40,7 +42,8 @@ function describe(timeline, id) {
   };
   const link = (/** @type {{id: number, role: string}} */ each) => {
     const text = timeline.shortName(each.id);
-    const button = make("button", { title: text, onclick: () => timeline.reveal(each.id), disabled: each.id === id }, text);
+    const shown = text.length > MAX_LINK_LENGTH ? `${text.slice(0, MAX_LINK_LENGTH)}…` : text;
+    const button = make("button", { title: text, onclick: () => timeline.reveal(each.id), disabled: each.id === id }, shown);
     return make("li", {}, swatch(lookOf(slices, each.id)), make("span", {}, each.role), button);
   };
   const hasParts = meaning && Object.keys(meaning.parts).length > 0;
