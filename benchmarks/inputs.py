@@ -83,14 +83,32 @@ def as_stated_ranks(trace, count):
     return folder
 
 
-def recorded_with_memory():
-    """A CPU recording with its memory events, repeated until it has over a million of them."""
+def recorded_with_memory(count):
+    """A CPU recording with its memory events, repeated until it has over so many of them."""
     source = WORK / "memory.json.gz"
     if not source.exists():
         WORK.mkdir(exist_ok=True)
         job = RECORDING.replace("profile(sch", "profile(profile_memory=True, sch").partition("start =")[0]
         subprocess.run([sys.executable, "-c", job, source], check=True, capture_output=True)
-    return repeated(source, 10**6 // gzip.decompress(source.read_bytes()).count(b'"[memory]"') + 1)
+    return repeated(source, count // gzip.decompress(source.read_bytes()).count(b'"[memory]"') + 1)
+
+
+def broken(trace):
+    """With raw quotes in the name of every launch call, as the profiler leaves them in a label, and cut off."""
+    text = trace.read_bytes().replace(b'"cudaLaunchKernel"', b'"cudaLaunchKernel "quoted""')
+    (path := WORK / "broken.json").write_bytes(text[:-100_000])
+    return path
+
+
+def distinct_names(count):
+    """Labels that each have a name of their own, with an operator in every tenth."""
+    event = (
+        '{"ph": "X", "cat": "%s", "name": "%s", "pid": 1, "tid": 1, "ts": %d, "dur": %d, "args": {"External id": %d}}'
+    )
+    events = [event % ("user_annotation", f"request {n}", 100 * n + 1, 90, n) for n in range(count)]
+    events += [event % ("cpu_op", "aten::mm", 100 * n + 5, 80, n) for n in range(0, count, 10)]
+    (path := WORK / "names.json").write_text('{"traceEvents": [' + ",\n".join(events) + "]}")
+    return path
 
 
 def recorded():

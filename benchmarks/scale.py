@@ -96,7 +96,7 @@ def ranks(hta):
 
 def memory(_):
     heading("Memory events", "Reading", "Memory analysis", "Ratio")
-    path = made(inputs.recorded_with_memory)
+    path = made(inputs.recorded_with_memory, 10**6)
     done = subprocess.run([sys.executable, "-c", TIME_MEMORY, path], check=True, capture_output=True, text=True)
     count, reading, analysis = map(float, done.stdout.split())
     row(f"{count:,.0f}", f"{reading:.2f} s", f"{analysis:.2f} s", f"**{analysis / reading:.2f}**")

@@ -38,15 +38,15 @@ LARGE = [
 ]
 
 
-def measure(command):
+def measure(command, must_work=True):
     """Seconds, and the peak resident megabytes of the largest process."""
     env = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=env)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if status and must_work:
         sys.exit(f"failed: {command}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    return None if status else (time.perf_counter() - start, usage.ru_maxrss / 1024)
 
 
 def side_by_side(runs, *commands):

@@ -44,6 +44,18 @@ def test_each_phase_has_its_own_verdict(tmp_path):
     assert result.steps[0].status == "prefill" and "Each token" in result.findings[0].title
 
 
+def test_a_missing_cache_is_found_without_any_kernels(tmp_path):
+    job = Loop()
+    for length in range(30, 36):
+        forward(job, length, 500)
+    job.events = [event for event in job.events if event["cat"] != "kernel"]
+    result = torchwhy.explain(job.save(tmp_path))
+    assert (result.verdict, [(each.rule, each.gain_ms) for each in result.findings]) == (
+        "unknown",
+        [("no-kv-cache", None)],
+    )
+
+
 def test_the_table_by_phase_and_of_one_phase(tmp_path):
     path = requests(Loop()).save(tmp_path)
     by_phase = torchwhy.table(path, by="phase").columns

@@ -98,5 +98,4 @@ def test_a_loop_of_ones_own_is_timed_unprofiled(cli, tmp_path, mode):
     assert (generation.basis, generation.first_token_basis) == ("unprofiled", "unprofiled")
     assert (generation.batch, generation.prompt_tokens, generation.new_tokens) == (2, 9, 12)
     assert generation.prefill and generation.decode
-    if result.verdict != "unknown":  # as on a busy machine
-        assert ("no-kv-cache" in [finding.rule for finding in result.findings]) == (mode == "whole")
+    assert ("no-kv-cache" in [finding.rule for finding in result.findings]) == (mode == "whole")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from torchwhy.read.chunks import Chunk
-from torchwhy.read.repair import mend_events, mend_text
+from torchwhy.read.repair import mend_events, mend_names, mend_text
 from torchwhy.read.schema import EVENTS, EXACT_EVENTS, UNDECODABLE, Args, Event
 
 Track = tuple[int | str, int | str]  # pid and tid
@@ -118,6 +118,11 @@ class BatchBuilder:
         decode = (EXACT_EVENTS if self._exact else EVENTS).decode
         with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Nesting too deep is no fault of the profiler's.
             return decode(text)
+        renamed, names = mend_names(text)
+        with suppress(*UNDECODABLE):
+            if names and (whole := decode(renamed)):
+                repairs["names"] += names
+                return whole
         text = mend_text(text, repairs)
         with suppress(*UNDECODABLE):
             return decode(text)

@@ -15,6 +15,9 @@ _CONTROL = bytes([*range(9), 11, 12, *range(14, 32)])
 _ESCAPE = re.compile(rb'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})')
 _NO_VALUE = re.compile(rb'":(?<!\\":)[ \t]*(?:[-+]?(?:inf(?:inity)?|nan|Infinity|NaN))?(?=\s*[,}])')
 _NAME = re.compile(rb'("name"\s*:\s*")(.*?)("\s*,\s*"(?:pid|ph|tid|ts|cat)"\s*:)', re.DOTALL)
+_BROKEN_NAME = re.compile(
+    rb'("name": ?")(?![^"\\\n]*+"\s*[,}])([^{}\\]{0,4000}?)("\s*,\s*"(?:pid|ph|tid|ts|cat)"\s*:)', re.DOTALL
+)
 _ARGS = re.compile(rb'"args"\s*:')
 _SIMPLE_PAIR = re.compile(rb'"([\w ]{1,20})"\s*:\s*(-?\d{1,19}|true|false)(?=\s*[,}])')
 _KNOWN_ARGS = {name.encode() for name in Args.__struct_encode_fields__}
@@ -34,6 +37,11 @@ def mend_text(text: bytes, repairs: Counter[str]) -> bytes:
     if filled:
         repairs["values"] += filled
     return mended
+
+
+def mend_names(text: bytes) -> tuple[bytes, int]:
+    """The commonest fault, in a whole run of events at once. The result counts only if it decodes."""
+    return _BROKEN_NAME.subn(_quote_name, text)
 
 
 def restore_backslashes(name: str) -> str:

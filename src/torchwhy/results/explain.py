@@ -15,7 +15,7 @@ from torchwhy.read.job import Job
 from torchwhy.results import explanation as answer
 from torchwhy.results.caveats import baseline_notes, caveats
 from torchwhy.results.communication import communication_of
-from torchwhy.results.findings import Advice, advise
+from torchwhy.results.findings import advise, advise_without_timings
 from torchwhy.results.generation import generation_of
 from torchwhy.results.machine import Machine
 from torchwhy.results.measure import NS_PER_MS, Measured, keyed, measure, rounded
@@ -53,7 +53,7 @@ def examine(events: Events, scope: Scope, machine: Machine) -> Examined:
         )
     measured = measure(events, scope)
     account, ledger, scale = measured.account, measured.ledger, measured.scale
-    totals, subject, advice = events.totals, _subject(events, account), Advice()
+    totals, subject, advice = events.totals, _subject(events, account), advise_without_timings(events)
     if measured.verdict != "unknown" and has_one_launcher(events):
         verdict = Cause[measured.verdict.upper()]
         advice = advise(events, account, measured.fit, ledger, verdict, subject.name, machine.peak(subject.name))

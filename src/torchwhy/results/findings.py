@@ -9,12 +9,13 @@ from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.peaks import Peak
-from torchwhy.analysis.places import Spots, group_modules
+from torchwhy.analysis.places import Places, Spots, group_modules
 from torchwhy.analysis.pricing import Pricer
 from torchwhy.analysis.roofline import operator_rates
 from torchwhy.analysis.sample import choose_sample
 from torchwhy.knowledge.kernels import short_name
 from torchwhy.results import explanation as answer
+from torchwhy.rules import no_kv_cache
 from torchwhy.rules.engine import Priced, diagnose
 from torchwhy.rules.job import Job
 from torchwhy.trace import nesting
@@ -46,6 +47,13 @@ def advise(events: Events, account: Account, fit: Fit, ledger: Floats, verdict: 
         efficiency=_efficiency(job, peak),
         spots=[each.sighting.at for each in diagnosis.findings],
     )
+
+
+def advise_without_timings(events: Events) -> Advice:
+    if (seen := no_kv_cache.by_shapes_alone(events)) is None:
+        return Advice()
+    place = Places(events).heaviest(seen.at) if seen.at else None
+    return Advice(findings=[_finding(Priced(no_kv_cache.RULE, seen, None, place=place))], spots=[seen.at])
 
 
 def _finding(found: Priced) -> answer.Finding:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Job:
         self._work = work
         self._whole_rows = np.flatnonzero((whole.host.start >= sample.start) & (whole.host.start < sample.end))
         self._doing: dict[Cause, Intervals] = {}
-        self._host_names = distinct(self.host.name).tolist()
+        self._host_names = distinct(self.host.name[~self.host.is_user_label]).tolist()
         self._work_names = distinct(self.device.name).tolist()
 
     # Figures
@@ -76,7 +77,7 @@ class Job:
     # Choosing events
 
     def named(self, pattern: str) -> Mask:
-        """The host events whose whole name matches."""
+        """The host events whose whole name matches. The user's own labels never do."""
         return self._matching(self.host.names, self._host_names, re.compile(f"(?:{pattern})$").match)[self.host.name]
 
     def work_named(self, pattern: str) -> Mask:
@@ -179,5 +180,5 @@ class Job:
     @staticmethod
     def _matching(names: list[str], used: list[int], test: Callable[[str], object]) -> Mask:
         table = np.zeros(len(names), dtype=bool)
-        table[[code for code in used if test(names[code])]] = True
+        table[list(compress(used, map(test, map(names.__getitem__, used))))] = True
         return table

@@ -85,13 +85,13 @@ def map_names(names: Sequence[str], codes: Ints, function: Callable[[str], int])
 def _by_name(names: Sequence[str], codes: Ints, function: Callable[[str], object], dtype: type) -> NDArray[Any]:
     used = np.flatnonzero(mask_of(codes, len(names)))
     table: NDArray[Any] = np.zeros(len(names), dtype=dtype)
-    table[used] = [function(names[code]) for code in used.tolist()]
+    table[used] = np.fromiter(map(function, map(names.__getitem__, used.tolist())), dtype, len(used))
     return table
 
 
 def match_names(names: Sequence[str], codes: Ints, test: Callable[[str], object]) -> Mask:
     """Which rows have a name that passes `test`."""
-    return _by_name(names, codes, lambda name: bool(test(name)), bool)[codes]
+    return _by_name(names, codes, test, bool)[codes]
 
 
 def median(values: Ints | Floats) -> float:

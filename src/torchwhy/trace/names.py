@@ -88,8 +88,9 @@ def is_library_file(file: str) -> bool:
 
 def framework_role(name: str) -> Role:
     """The role of an operator or a label."""
-    match = None if name.startswith("aten::") else _FRAMEWORK.match(name)
-    role = Role[match.lastgroup] if match and match.lastgroup else Role.PLAIN
+    if name.startswith("aten::") or not (match := _FRAMEWORK.match(name)):
+        return Role.PLAIN
+    role = Role[match.lastgroup or ""]
     return Role.COMPILED_WRAPPER if role is Role.COMPILING and _TIMED_BUT_STEADY.match(name) else role
 
 

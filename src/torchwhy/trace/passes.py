@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, run_starts, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, match_names, run_starts, take
 from torchwhy.trace.columns import HostEvents, Steps
 from torchwhy.trace.kinds import Role
 from torchwhy.trace.run import Request
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 MIN_DECODES = 2
 
 _SAMPLERS = {"aten::argmax", "aten::multinomial", "aten::topk", "aten::max"}
+_SERVER = re.compile(r"execute_|step\[")
 _VLLM = re.compile(
     r"execute_(?:\d{1,9}_)?context_(\d{1,9})\((?:sq)?(\d{1,9})[^()]*\)_generation_(\d{1,9})\([^()]*\)$", re.ASCII
 )
@@ -71,6 +72,7 @@ def recorded_passes(steps: Steps, requests: list[Request], origin_ns: int) -> Pa
 
 def _labelled(host: HostEvents) -> Passes | None:
     labels = np.flatnonzero(host.is_user_label)
+    labels = labels[match_names(host.names, host.name[labels], _SERVER.match)]
     for describe in (_vllm_pass, _sglang_pass):
         known = {code: found for code in distinct(host.name[labels]).tolist() if (found := describe(host.names[code]))}
         if known:
@@ -99,13 +101,12 @@ def _sglang_pass(label: str) -> tuple[bool, int, int] | None:
 
 def _by_shapes(host: HostEvents, own: Mask) -> Passes | None:
     """A pass looks tokens up in an embedding table, and ends by choosing among as many tokens as that has."""
-    codes = [code for code, name in enumerate(host.names) if name == "aten::embedding"]
-    if not codes or not host.dims.any():
+    if not host.dims.any() or "aten::embedding" not in host.names:
         return None
-    lookups = _in_order(host, own & (host.name == codes[0]))
+    lookups = _in_order(host, own & (host.name == host.names.index("aten::embedding")))
     if len(lookups) <= MIN_DECODES:
         return None
-    is_sampler = np.array([name in _SAMPLERS for name in host.names])[host.name]
+    is_sampler = match_names(host.names, host.name, _SAMPLERS.__contains__)
     samplers = _in_order(host, nesting.outermost(host.parent, own & is_sampler))
     shapes = {code: _shapes(host.texts[code]) for code in distinct(host.dims[np.append(lookups, samplers)]).tolist()}
     tables = [shapes[code] for code in host.dims[lookups].tolist()]
