@@ -315,6 +315,7 @@ def test_ranks_get_a_heat_map_and_one_clock(tmp_path, visit):
         page.mouse.click(canvas["x"] + canvas["width"] * 2.9 / 5, title.bounding_box()["y"] + 12)
         seen.append(page.locator("#aligned .selection dd").all_inner_texts())
     assert seen == [["600 µs", "2.400 ms"], ["200 µs", "2.800 ms"]]
+    assert "| 0-1 | 1.00 ms | communication 60%" in torchwhy.explain(tmp_path).to_markdown()
     with pytest.raises(torchwhy.TorchwhyError, match="no rank 5"):
         report(tmp_path, align=[5])
 
