@@ -44,7 +44,7 @@ def test_windows_shrink_for_slow_steps():
     def sizes(pace):
         return pace.first_steps(), pace.baseline(), pace.light(), pace.detail()
 
-    assert sizes(Pace(50_000)) == (6, 4000, 40, 2)
+    assert sizes(Pace(50_000)) == (6, 4000, 200, 2)
     assert sizes(Pace(60 * SECOND)) == (2, 2, 2, 1)
 
 

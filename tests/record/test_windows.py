@@ -205,7 +205,8 @@ def test_steps_on_another_thread(tmp_path, daemon):
         inside = threading.Event()
         def work():
             profiled = 0
-            while {daemon} or profiled < 3:
+            # A daemon that is inside torch as Python ends aborts the process, recorded or not.
+            while profiled < 3 or ({daemon} and torch.autograd._profiler_enabled()):
                 step(); time.sleep(0.05)
                 profiled += torch.autograd._profiler_enabled()
                 if profiled == 3: inside.set()

@@ -28,6 +28,7 @@ _MAX_PASSES = 20_000
 class Request:
     start_ns: int
     batch: int = 0
+    encoded: int = 0  # the tokens that an encoder was given
     lengths: list[int] = field(default_factory=list)  # the tokens of one sequence that each pass was given
     pass_ns: list[int] = field(default_factory=list)  # from each pass to the next, without the recorder's own time
     profiled: list[bool] = field(default_factory=list)
@@ -63,9 +64,10 @@ class Requests:
         module, args, kwargs = call
         if not self._patched and "transformers.generation.utils" in sys.modules:
             self._watch_generate()
-        if self._generator is not None and module is not None and module is not self._generator:
-            return  # An encoder, which is part of the prefill.
         shape = _token_shape(args, kwargs)
+        if self._generator is not None and module is not None and module is not self._generator:
+            self._log[-1].encoded = shape[1] if shape else 0  # An encoder, which is part of the prefill.
+            return
         if shape is None:
             self._count_plain_call()
             return

@@ -86,7 +86,7 @@ def _sizes(passes: Passes, chosen: Mask, requests: list[Request]) -> tuple[float
     """The mean batch, and the mean tokens of a prompt and of its answer."""
     if requests:
         whole = [len(request.lengths) for request in requests if request.whole]
-        batch, prompt = np.mean([(request.batch, request.lengths[0]) for request in requests], axis=0).tolist()
+        batch, prompt = np.mean([(each.batch, each.encoded or each.lengths[0]) for each in requests], axis=0).tolist()
         return batch, prompt, float(np.mean(whole)) if whole else None
     prefills, decodes = chosen & passes.prefill, chosen & ~passes.prefill
     batch = float(passes.batch[decodes if decodes.any() else prefills].mean())

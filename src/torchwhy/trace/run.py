@@ -75,6 +75,7 @@ class Request(msgspec.Struct, frozen=True):
     pass_ns: list[Annotated[int, msgspec.Meta(gt=0, le=2**50)]]
     profiled: list[bool]
     whole: bool = False
+    encoded: Count = 0  # the tokens that an encoder was given
 
     def unprofiled_ns(self, passes: slice) -> list[int]:
         return [ns for ns, profiled in zip(self.pass_ns[passes], self.profiled[passes], strict=False) if not profiled]
