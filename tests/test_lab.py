@@ -99,7 +99,8 @@ def test_a_sweep_skips_what_it_has_no_time_for(tutorial, folder):
     answer = tutorial("sweep", "--json")
     sweep, trials = answer["lab"]["sweep"], answer["lab"]["trials"]
     assert sweep["sizes"] + sweep["skipped"] == [8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096]
-    assert trials[0]["verdict"] == "overhead" and (GPU or "4096" in points(answer)["Skipped"])
+    assert trials[0]["verdict"] == "overhead" or "size 8" in (answer["lab"]["warning"] or "")
+    assert GPU or "4096" in points(answer)["Skipped"]
     assert ("crosses" in answer["lab"]["answer"]) == bool(sweep["crossover"])
     assert (folder / "sweep" / "lesson.html").read_text().count("<circle") == 3 * len(trials)
 

@@ -25,6 +25,7 @@ TRIAL_SECONDS = 40
 MAX_REASON = 300
 MAX_ATTEMPTS, RETRY_SECONDS = 4, 3
 RETRY_ABOVE, DISTURBED_ABOVE = 1.1, 1.4
+CROWDED_SHARE = 0.25  # of the trial, that one of its threads waited for a core
 
 
 class TrialFailed(TorchwhyError):
@@ -100,13 +101,16 @@ class Bench:
         for attempt in range(1, MAX_ATTEMPTS + 1):
             with suppress(BrokenPipeError):
                 print(json.dumps({**order, "options": options}), file=self._child.stdin, flush=True)
-            facts = self._answer(title) | facts  # only the first attempt has a true first call
+            latest = self._answer(title)
+            facts = latest | facts  # only the first attempt has a true first call
             trial = Trial(title, folder, examine(folder), facts)
             in_time = time.monotonic() - begun < min(RETRY_SECONDS, seconds / 8)
             if not (steps == "even" and trial.unsteadiness > RETRY_ABOVE and in_time and attempt < MAX_ATTEMPTS):
                 break
             shutil.rmtree(folder)
-        if steps == "even" and trial.unsteadiness > DISTURBED_ABOVE:
+        # A loader's own workers compete for cores too.
+        crowded = steps != "uneven" and latest["queued_share"] > CROWDED_SHARE
+        if crowded or (steps == "even" and trial.unsteadiness > DISTURBED_ABOVE):
             self.disturbed.append(title)
         return trial
 

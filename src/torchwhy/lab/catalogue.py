@@ -67,8 +67,8 @@ def run_lab(
         lesson = lab.teach(bench, choices)
     if bench.disturbed:
         warning = (
-            f"Careful: some steps of {listed(bench.disturbed)} took far longer than the rest, as when other work "
-            "shares the machine. Run the lab again when it is quiet."
+            f"Careful: other work on this machine seems to have held up {listed(bench.disturbed)}, so the figures "
+            "below may mislead. Run the lab again when it is quiet."
         )
         lesson = msgspec.structs.replace(lesson, warning=warning)
     # The subject comes last, since `explain` of the whole folder reads its newest trace.

@@ -18,7 +18,7 @@ LEAST_CALLS = 14  # warm-up, and the shortest recording
 def sweep(bench: Bench, choices: Choices) -> Lesson:
     dtype, deadline = choices.dtype or bench.machine.dtype, time.monotonic() + BUDGET_SECONDS
     trials: list[Trial] = []
-    why = "they would not finish within a minute"
+    why = "too slow here to finish within a minute"
     for size in SIZES:
         left = deadline - time.monotonic()
         next_seconds = GROWTH * trials[-1].explanation.step_ms / 1000 if trials else 0
@@ -36,7 +36,7 @@ def sweep(bench: Bench, choices: Choices) -> Lesson:
     crossover = find_crossover(sizes, [trial.explanation.verdict for trial in trials])
     points = list(_points(sizes, trials, choices.batch or 1))
     if skipped:
-        points.append(Point("Skipped", f"Sizes {listed(skipped)}: {why}."))
+        points.append(Point("Skipped", f"Size {listed(skipped)}: {why}."))
     return Lesson(
         setup=f"torch.add(torch.matmul(x, w), b) in {dtype}, from size {sizes[0]} to {sizes[-1]}",
         trials=trials,

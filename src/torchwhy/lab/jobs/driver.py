@@ -11,6 +11,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,8 @@ def _record(job: str, order: dict[str, Any]) -> dict[str, Any]:
             fence()
         Path(order["folder"]).mkdir()
         recorder = Recorder(Path(order["folder"]))
-        deadline = time.monotonic() + order["seconds"]
+        begun, queued = time.monotonic(), _queued_seconds()
+        deadline = begun + order["seconds"]
         recorder.start()
         try:
             done = 0
@@ -88,7 +90,18 @@ def _record(job: str, order: dict[str, Any]) -> dict[str, Any]:
                     break
         finally:
             recorder.stop()
+        waits = [seconds - queued.get(thread, 0) for thread, seconds in _queued_seconds().items()]
+        facts["queued_share"] = max(waits, default=0) / (time.monotonic() - begun)
     return facts
+
+
+def _queued_seconds() -> dict[Path, float]:
+    """How long each thread has waited for a free core. Only Linux tells."""
+    seconds = {}
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError, IndexError, ValueError):
+            seconds[path] = int(path.read_text().split()[1]) / 1e9
+    return seconds
 
 
 def _load(job: str) -> Any:
