@@ -6,7 +6,10 @@ HTA := benchmarks/.work/hta
 TYPESCRIPT := typescript@5.9.3
 TSC := .venv/node/node_modules/.bin/tsc
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-gpu check-install lint docs bench
+
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 demo: .venv/demo.ready
 	$(BIN)/torchwhy run examples/train.py
@@ -14,6 +17,16 @@ demo: .venv/demo.ready
 test: .venv/dev.ready
 	$(BIN)/pytest -q -n 2 -m "not alone"
 	$(BIN)/pytest -q -m alone
+
+# Needs CUDA, so it runs in the Python that has your own torch: make test-gpu PYTHON=...
+test-gpu:
+	$(PYTHON) -c "import sys, torch; sys.exit(not torch.cuda.is_available() and 'This Python has no CUDA.')"
+	$(PYTHON) -m pip install -q -e '.[dev]'
+	JOB_DEVICE=cuda $(PYTHON) -m pytest -q tests/record/test_same_behaviour.py tests/test_faults.py tests/test_lab.py
+	$(PYTHON) benchmarks/gains.py
+
+check-install: .venv/dev.ready
+	scripts/check_install.sh $(BIN)/python
 
 lint: .venv/dev.ready $(TSC)
 	$(BIN)/ruff check .
@@ -27,9 +40,9 @@ docs: .venv/dev.ready
 
 bench: .venv/dev.ready $(HTA)/ready
 	$(BIN)/python benchmarks/speed.py --hta $(HTA)/bin/python
-	$(BIN)/python benchmarks/gains.py
-	$(BIN)/python benchmarks/recorder.py
-	$(BIN)/python benchmarks/report.py
+	$(BIN)/python benchmarks/commands.py --rivals $(HTA)/bin/python
+	$(BIN)/python benchmarks/scale.py --hta $(HTA)/bin/python
+	for name in report gains recorder generation diff tune; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -48,5 +61,5 @@ $(TSC): | $(BIN)/python
 
 $(HTA)/ready:
 	$(PYTHON) -m venv $(HTA)
-	$(HTA)/bin/pip install -q HolisticTraceAnalysis==0.5.0 'pandas>=2,<3'
+	$(HTA)/bin/pip install -q HolisticTraceAnalysis==0.5.0 'pandas>=2,<3' gpu-idle==0.1.0 torch-tb-profiler==0.4.3
 	touch $@

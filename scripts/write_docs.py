@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import typer
+
+from torchwhy.cli.app import app
 from torchwhy.render.entry_text import entries_markdown
 from torchwhy.render.formats import explanation_schema, to_json
 from torchwhy.results.lookup import rule_entry
@@ -16,10 +19,35 @@ CATALOGUE = """# Catalogue of findings
 """
 
 
+COMMANDS = """# Commands
+
+`torchwhy COMMAND --help` prints the same. This page is generated from the commands by `make docs`.
+
+Results go to standard output, and progress and messages to standard error. The exit status is 0 when done, 1 when a gate
+that you asked for failed, 2 for bad input or usage, and 130 after Ctrl-C; `run` passes on the job's own. `NO_COLOR` turns
+colour off, `torchwhy --version` prints the release, and `torchwhy --install-completion` sets up your shell.
+"""
+
+
+def command_markdown(name, command):
+    def spelled(parameter):
+        if not parameter.opts[0].startswith("-"):
+            return parameter.metavar or parameter.name.upper()
+        choices = "\\|".join(getattr(parameter.type, "choices", ()))
+        value = "" if parameter.is_flag else f" {parameter.metavar or choices or 'N'}"
+        return ", ".join([*parameter.opts, *parameter.secondary_opts]) + value
+
+    rows = "".join(f"| `{spelled(each)}` | {each.help or ''} |\n" for each in command.params)
+    table = f"\n| Argument | Meaning |\n|---|---|\n{rows}" if rows else ""
+    return f"\n## {name}\n\n{command.help}\n{table}"
+
+
 def pages():
+    commands = typer.main.get_command(app).commands
     rules = [rule_entry(ALL_RULES[name]) for name in sorted(ALL_RULES)]
     return {
         "explain.schema.json": to_json(explanation_schema()) + "\n",
+        "commands.md": COMMANDS + "".join(command_markdown(*entry) for entry in commands.items()),
         "catalogue.md": CATALOGUE + entries_markdown(rules),
     }
 

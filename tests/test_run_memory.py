@@ -41,6 +41,19 @@ def test_a_leak_is_found_at_its_line_and_named_when_memory_runs_out(cli, tmp_pat
     assert done.returncode == 1 and done.stdout.count("Out of memory") == 1
 
 
+def test_running_out_long_after_the_answer_is_still_explained(cli, tmp_path):
+    job = """
+        import os, time, torch
+        model, kept = torch.nn.Linear(4, 4), [torch.ones(1024, 1024)]
+        while not os.path.exists("run/report.html"):
+            model(torch.ones(4))
+        torch.empty(2**45)
+    """
+    done, _ = run(cli, tmp_path, job)
+    assert done.stdout.index("Look closer") < done.stdout.index("4.00 MiB  kept (list of 1)")
+    assert "Out of memory" in (tmp_path / "run" / "report.html").read_text()
+
+
 def test_a_bounded_history_is_no_leak_and_the_split_has_the_real_sizes(cli, tmp_path):
     _, result = run(cli, tmp_path, TRAINING, 3, 14)
     assert [finding for finding in result.findings if finding.cause == "memory"] == []

@@ -160,3 +160,14 @@ def test_nesting_equals_that_of_a_plain_stack(tmp_path, seed):
         expected.append(stack[-1][2] if stack else None)
         stack.append((thread, start + length, row))
     assert host["parent"].to_list() == expected
+
+
+def test_codes_past_16_bits_stay_exact(tmp_path):
+    """Columns are as narrow as their values allow, so these cross each limit: names, shapes, threads and ids."""
+    trace, count = TraceBuilder(gpu="GPU"), 17_000
+    for n in range(count):
+        trace._ids = n << 18
+        shapes = {"Input Dims": [[n + 1]], "Input type": [f"t{n}"]}
+        trace.op(f"op::n{n}", 10 * n, 10 * n + 8, (10 * n + 8, 10 * n + 9, f"k{n}"), tid=1000 + n, **shapes)
+    found = rows(torchwhy.table(trace.write(tmp_path), by="shape", contains="op::"))
+    assert found == {f"op::n{n} t{n}[{n + 1}]": [1, 4, 8, 1, 1] for n in range(count)}

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from torchwhy.api.shown import Explanation, Table
     from torchwhy.record.plan import Plan
     from torchwhy.results.explain import Examined
+    from torchwhy.results.explanation import OutOfMemory
     from torchwhy.trace.public import Trace
 
 RUNS_FOLDER = Path("torchwhy-runs")
@@ -52,6 +54,18 @@ def record_job(
         return launch(command, folder, plan, on_progress, on_recorded)
     except OSError as error:
         raise TorchwhyError(f"Cannot start {command[0]}: {error.strerror}.") from error
+
+
+def late_failure(folder: Path, **options: Any) -> "OutOfMemory | None":
+    """A leak fills the memory long after the job was explained. The report is then written again."""
+    from torchwhy.read.run_folder import FAILURE_FILES
+
+    if any(folder.glob(FAILURE_FILES)):
+        with suppress(TorchwhyError):  # The job's own status must still be passed on.
+            examined = reading.examine(folder, **options)
+            _leave_report(examined, folder)
+            return examined.explanation.out_of_memory
+    return None
 
 
 def claim_folder(folder: Path) -> Path:

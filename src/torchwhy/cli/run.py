@@ -2,7 +2,6 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -60,7 +59,7 @@ def run(
 
     status = record_job(job_command(job, module), folder, plan, output.tell, show, price=price, watts=watts)
     if status and without_failure:
-        _show_late_failure(without_failure[0])
+        _show_late_failure(without_failure[0], price=price, watts=watts)
     if status < 0:
         # Die as the job did, so that a shell or a scheduler sees the same thing.
         if -status != signal.SIGKILL:
@@ -84,15 +83,12 @@ def job_command(job: list[str], is_module: bool) -> list[str]:
     return [job_python(), *job]
 
 
-def _show_late_failure(folder: Path) -> None:
-    """A leak fills the memory long after the job was explained."""
-    from torchwhy.api.reading import explain
-    from torchwhy.read.run_folder import FAILURE_FILES
+def _show_late_failure(folder: Path, **options: Any) -> None:
+    from torchwhy.api.recording import late_failure
     from torchwhy.render.memory_text import failure_text
 
-    if any(folder.glob(FAILURE_FILES)):
-        with suppress(TorchwhyError):  # The job's own status must still be passed on.
-            output.show("\n".join(["", *failure_text(explain(folder).out_of_memory, output.style())]))
+    if failure := late_failure(folder, **options):
+        output.show("\n".join(["", *failure_text(failure, output.style())]))
 
 
 def _show(result: "Explanation", folder: Path) -> None:
@@ -107,6 +103,3 @@ def _show(result: "Explanation", folder: Path) -> None:
     if (folder / REPORT_FILE).exists():
         output.show(f"Report: {printable(str(folder / REPORT_FILE))}")
     output.show(f"Look closer: torchwhy table {printable(shlex.quote(str(folder)))} --by line")
-
-
-_command = job_command

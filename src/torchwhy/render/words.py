@@ -141,6 +141,3 @@ def closing_lines(explanation: Explanation) -> list[str]:
 
 def _per(explanation: Explanation) -> str:
     return "per million such runs" if explanation.step_basis == "window" else "per million steps"
-
-
-_amount = amount

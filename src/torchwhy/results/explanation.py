@@ -182,7 +182,7 @@ class Memory(msgspec.Struct, frozen=True):
     peak_phase: PhaseKey | None
     uses_bytes: dict[UseKey, int]
     holders: list[Holder]
-    older_bytes: int
+    older_bytes: int  # alive at the peak, and allocated before the recording; 0 where blocks cannot be told apart
     over_time: MemoryCurve
 
 

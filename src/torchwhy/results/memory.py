@@ -10,7 +10,7 @@ from torchwhy.analysis.uses import older_uses, phases_of, use_of
 from torchwhy.results import explanation as answer
 from torchwhy.results.findings import where_of
 from torchwhy.rules.catalogue import MEMORY_RULES
-from torchwhy.trace.arrays import NONE, groups, run_starts, sum_by
+from torchwhy.trace.arrays import NONE, Ints, distinct, groups, sum_by
 from torchwhy.trace.events import Events
 from torchwhy.trace.memory import Use
 from torchwhy.wording import size
@@ -35,7 +35,7 @@ def memory_of(heap: Heap) -> answer.Memory:
         peak_phase=cast(Any, Phase(phases.at(heap.time[[heap.peak]])[0]).key) if phases else None,
         uses_bytes={} if uses is None else {cast(Any, use.key): int(uses[use]) for use in Use if uses[use]},
         holders=holders_of(heap)[:MAX_HOLDERS],
-        older_bytes=heap.older_at_peak,
+        older_bytes=heap.older_at_peak if heap.has_blocks else 0,
         over_time=over_time(heap, POINTS),
     )
 
@@ -56,14 +56,20 @@ def holders_of(heap: Heap) -> list[answer.Holder]:
 
 def over_time(heap: Heap, points: int) -> answer.MemoryCurve:
     """The most in each of so many equal stretches. A snapshot goes by its events, since it may have no clock."""
-    time = heap.time[heap.first_on_record :]
+    rows = slice(heap.first_on_record, None)
+    time = heap.time[rows].clip(min=0) if heap.events.stacks else heap.time[rows]
     position = time - time[0] if heap.events.has_timings else np.arange(len(time))
-    first = run_starts((position * (points / (position[-1] + 1))).astype(np.int64))
-    level, reserved = (
-        None if each is None else np.maximum.reduceat(each[heap.first_on_record :], first).tolist()
-        for each in (heap.level, heap.reserved)
-    )
-    return answer.MemoryCurve(((time[first] - max(time[0], 0)).clip(0) / 1e6).tolist(), level or [], reserved)
+    edges = distinct(np.arange(points) * (int(position[-1]) + 1) // points)
+    stretch = np.searchsorted(edges, position, side="right") - 1
+    before = np.searchsorted(position, edges, side="right") - 1  # the event whose level each stretch begins with
+
+    def most(levels: Ints) -> list[int]:
+        highest = levels[rows][before]
+        np.maximum.at(highest, stretch, levels[rows])
+        return [*highest.tolist()]
+
+    ms = (edges if heap.events.has_timings else time[before] - time[0]) / 1e6
+    return answer.MemoryCurve(ms.tolist(), most(heap.level), None if heap.reserved is None else most(heap.reserved))
 
 
 def memory_findings(heap: Heap) -> list[answer.Finding]:
