@@ -1,5 +1,6 @@
 """Writes the parts of docs/ that are generated from the source. A test checks that they are current."""
 
+import re
 from pathlib import Path
 
 import typer
@@ -23,9 +24,9 @@ COMMANDS = """# Commands
 
 `torchwhy COMMAND --help` prints the same. This page is generated from the commands by `make docs`.
 
-Results go to standard output, and progress and messages to standard error. The exit status is 0 when done, 1 when a gate
-that you asked for failed, 2 for bad input or usage, and 130 after Ctrl-C; `run` passes on the job's own. `NO_COLOR` turns
-colour off, `torchwhy --version` prints the release, and `torchwhy --install-completion` sets up your shell.
+Results go to standard output, and progress and messages to standard error. The exit status is 0 when done, 1 when a
+gate that you asked for failed, 2 for bad input or usage, and 130 after Ctrl-C; `run` passes on the job's own.
+`NO_COLOR` turns colour off, `--version` prints the release, and `--install-completion` sets up your shell.
 """
 
 
@@ -33,8 +34,8 @@ def command_markdown(name, command):
     def spelled(parameter):
         if not parameter.opts[0].startswith("-"):
             return parameter.metavar or parameter.name.upper()
-        choices = "\\|".join(getattr(parameter.type, "choices", ()))
-        value = "" if parameter.is_flag else f" {parameter.metavar or choices or 'N'}"
+        choices = "".join(re.findall(r"[\w-]+(?:\|[\w-]+)+", parameter.get_help_record(typer.Context(command))[0]))
+        value = "" if parameter.is_flag else f" {parameter.metavar or choices or 'N'}".replace("|", "\\|")
         return ", ".join([*parameter.opts, *parameter.secondary_opts]) + value
 
     rows = "".join(f"| `{spelled(each)}` | {each.help or ''} |\n" for each in command.params)

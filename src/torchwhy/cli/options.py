@@ -9,7 +9,7 @@ TracePath = Annotated[
     Path,
     typer.Argument(
         metavar="PATH",
-        help="A trace file (compressed or not), a folder of traces, or a run folder.",
+        help="A trace file (compressed or not), a folder of traces, a run folder, or a memory snapshot.",
         readable=False,
     ),
 ]
