@@ -16,6 +16,7 @@ LONG_NS = 250_000  # a silence this long is work of its own, not the cost of dis
 DISPATCH_NS = 10_000  # what an operator on a CPU takes on a tensor of a few elements, under the profiler
 FIRST_CALL_NS = 1_000_000  # a one-off stall this long in a library is loading or tuning
 MANY = 20
+LATE_LABEL_NS = 10_000_000
 LARGE_COPY_NS = 50_000  # below this, a transfer's call costs about as much as any launch
 
 
@@ -136,11 +137,20 @@ class Activity:
     def _waits_for_collectives(self, outside: Intervals) -> Intervals:
         """Gloo runs on threads of its own. A pause lasts until the last collective that ends within it."""
         host = self._host
-        rows = np.flatnonzero(host.having(Role.COLLECTIVE))
-        rows = rows[match_names(host.names, host.name[rows], lambda name: name.startswith(("gloo:", "mpi:")))]
-        pause = outside.index_at(host.end[rows])
-        rows, pause = rows[pause != NONE], pause[pause != NONE]
-        return Intervals.union(np.maximum(outside.start[pause], host.start[rows]), host.end[rows])
+        rows = np.flatnonzero(host.role == Role.COLLECTIVE)
+        on_thread = match_names(host.names, host.name[rows], lambda name: name.startswith(("gloo:", "mpi:")))
+        calls, rows = rows[~on_thread], rows[on_thread]
+        if not len(rows):
+            return Intervals.none()
+        start, end = host.start[rows], host.end[rows]
+        pause = np.where(host.finished[rows], outside.index_at(end), NONE)
+        ended = Intervals.union(np.maximum(outside.start[pause], start)[pause != NONE], end[pause != NONE])
+        # Gloo closes its label late, or never. Then the call before a pause, or DDP's copy after it, tells.
+        copies = match_names(host.names, host.name, lambda name: name.endswith("reducer::copy_bucket_to_grad"))
+        waits = np.isin(outside.start, host.end[calls]) | np.isin(outside.end, host.start[copies])
+        late = Intervals.union(np.where(host.finished[rows], np.maximum(start, end - LATE_LABEL_NS), start), end)
+        waits &= late.covers(outside.end)
+        return ended.either(Intervals(outside.start[waits], outside.end[waits]))
 
 
 def preparing(events: Events) -> Intervals:

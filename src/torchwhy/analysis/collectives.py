@@ -31,7 +31,7 @@ _KINDS = {
 _TOGETHER = list(_KINDS)[: list(_KINDS).index("collective") + 1]
 _ITEM_BYTES = ITEM_BYTES | {"Double": 8, "Long": 8, "Float": 4, "Int": 4, "BFloat16": 2, "Half": 2, "Short": 2}
 _ITEM_BYTES |= dict.fromkeys(["Byte", "Char", "Bool", "Float8_e4m3fn", "Float8_e5m2", "unsigned char"], 1)
-_ON_THREADS = ("gloo:", "mpi:")
+ON_THREADS = "threads"  # the group of all that gloo runs, since it names none
 
 
 class _Message(msgspec.Struct, array_like=True):
@@ -93,9 +93,9 @@ def collectives_of(events: Events, device: int | None) -> Collectives:
 def _on_threads(events: Events) -> Collectives:
     host = events.host
     rows = np.flatnonzero(host.having(Role.COLLECTIVE))
-    rows = rows[match_names(host.names, host.name[rows], lambda name: name.startswith(_ON_THREADS))]
+    rows = rows[match_names(host.names, host.name[rows], lambda name: name.startswith(("gloo:", "mpi:")))]
     rows = rows[np.argsort(host.start[rows], kind="stable")]
-    sorts, sort = _sorts(events, host.name[rows], rows, rows * 0, rows * 0)
+    sorts, sort = _sorts(events, host.name[rows], rows, rows * 0, np.full(len(rows), NONE))
     return Collectives(sorts, sort, step_of(events.steps, host.start[rows]), host.start[rows], host.end[rows], rows)
 
 
@@ -136,7 +136,7 @@ def _sort(names: tuple[str, str], message: _Message, input_bytes: int | None, st
     kinds = (kind for text in letters if text for kind, pattern in _KINDS.items() if re.search(pattern, text))
     kind = next(kinds, "collective")
     is_custom = not names[0] and not re.search("[nrhx]ccl|mscc", names[1])
-    group = "custom" if is_custom else f"stream {stream}"
+    group = ON_THREADS if stream == NONE else "custom" if is_custom else f"stream {stream}"
     if message.group is not None or message.members is not None:
         group = f"{message.group} {message.members}"
     item = _ITEM_BYTES.get(message.dtype or "")

@@ -51,13 +51,17 @@ class Heap:
         address, died = self.address[order], np.full(self.count, self.count)
         same = np.flatnonzero(address[1:] == address[:-1])
         died[order[same]] = order[same + 1]  # by a free, or by the next block there if the free was lost
+        # What is freed between two cycles is not on record, so no block is followed into the next.
+        cycles = np.append(np.searchsorted(self.time, self.events.windows.start[1:]), self.count)
+        if len(cycles) > 1:
+            died = np.minimum(died, cycles[np.searchsorted(cycles, np.arange(self.count), side="right")])
         born = np.flatnonzero((self.change > 0) & self.has_blocks)
         return born, died[born]
 
     def _levels(self, memory: MemoryEvents) -> tuple[Ints, bool]:
         """And whether they count all memory: on a CPU, torch counts only what it allocated while recording."""
         stated = memory.allocated[self.rows]
-        if self.device == NONE and self.events.run:  # torch's own total is stale from the window before
+        if self.device == NONE and self.has_blocks:  # torch's own total still holds what earlier recordings left
             level = self.sum_alive(np.ones(len(self.born), dtype=bool)) + int(self.older.sum())
             return level, bool(self.events.censuses)
         if (stated >= 0).all() and stated.any():

@@ -1,5 +1,6 @@
 """Which rank the others wait for, what that costs, and what it does that they do not."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,8 +15,8 @@ from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.run import Site
 
 MIN_COST_SHARE = 0.05  # of the step
-USUAL_SHARE = 0.7  # of the steps in which it is the latest
-DOMINANT_SHARE = 0.8  # of all lateness, for a rank that is late only now and then
+MAX_CHANCE = 0.05
+DOMINANT_SHARE = 0.9  # of all lateness, for a rank that is late only now and then
 RIVAL_RATIO = 3  # ranks that only jitter take turns to be last
 EXPLAINED_SHARE = 0.5  # of its cost
 
@@ -29,6 +30,7 @@ class Straggler(msgspec.Struct, frozen=True):
     calls: int
     late_steps: int
     steps: int
+    by_chance: float  # that some rank would be the latest this often
     late_from_the_start: bool
     cause: Cause | None
     extra_ms: float  # of that cause, beyond the other ranks'
@@ -54,7 +56,9 @@ def find_straggler(
     notable = MIN_COST_SHARE * profiled_ms * 1e6
     latest_in = [step for step, lead in leads[late].items() if lead >= max(own.get(step, 0) for own in leads.values())]
     late_steps = sum(2 * leads[late][step] >= notable for step in latest_in)
-    usually = late_steps >= USUAL_SHARE * len(steps)
+    peers = len({member for group in matched if late in group.members for member in group.members.tolist()})
+    by_chance = _chance(late_steps, len(steps), peers)
+    usually = late_steps == len(steps) or (2 * late_steps > len(steps) and by_chance < MAX_CHANCE)
     dominates = late_steps > 1 and totals[late] >= DOMINANT_SHARE * sum(totals.values())
     if totals[late] <= RIVAL_RATIO * rival or not cost:
         return None
@@ -62,10 +66,28 @@ def find_straggler(
         return None
     # In one step, the wait may come from before the recording, and any difference in it may be chance.
     cause, extra, site = _reason(rank, others, cost) if len(steps) > 1 else (None, 0.0, None)
+    if not usually and cause is None:  # A few stalls with no cause of their own are the machine's.
+        return None
     began_late = len(steps) == 1 and _began_last(late, offsets, cost)
     return Straggler(
-        late, cost, int(last_at[late]), int(calls[late]), late_steps, len(steps), began_late, cause, extra, site
+        late,
+        cost,
+        int(last_at[late]),
+        int(calls[late]),
+        late_steps,
+        len(steps),
+        by_chance,
+        began_late,
+        cause,
+        extra,
+        site,
     )
+
+
+def _chance(times: int, steps: int, ranks: int) -> float:
+    """That one of so many equal ranks is the latest at least this often."""
+    ways = sum(math.comb(steps, count) * (ranks - 1) ** (steps - count) for count in range(times, steps + 1))
+    return float(min(ranks * ways / ranks**steps, 1))
 
 
 def _totals(leads: dict[int, dict[int, int]]) -> dict[int, int]:

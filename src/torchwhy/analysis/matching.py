@@ -10,12 +10,13 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from torchwhy.analysis.collectives import Collectives
+from torchwhy.analysis.collectives import ON_THREADS, Collectives
 from torchwhy.analysis.rank_summary import RankSummary
 from torchwhy.trace.arrays import Ints, Mask, distinct, median, run_starts
 
 MAX_SHIFT = 32
 END_SLACK_NS, END_SLACK_SHARE = 200_000, 0.5  # of the longest call
+THREAD_SLACK_NS = 15_000_000  # gloo's threads must wait for a core before they can note an end
 SOUND_SHARE, TRUSTED_SHARE = 0.5, 0.3
 
 
@@ -37,7 +38,7 @@ def match_collectives(ranks: Sequence[RankSummary]) -> list[Matched]:
     for position, rank in enumerate(ranks):
         own = rank.collectives
         for group in {sort.group for sort in own.sorts}:
-            wanted = np.array([sort.group == group and sort.ends_together for sort in own.sorts])[own.sort]
+            wanted = np.array([sort.group == group and sort.kind != "send_recv" for sort in own.sorts])[own.sort]
             if wanted.any():
                 by_group[group][position] = own if wanted.all() else own.only(wanted)
     matched = [each for group in sorted(by_group) if (each := _match(ranks, by_group[group]))]
@@ -82,8 +83,12 @@ def _match(ranks: Sequence[RankSummary], calls: dict[int, Collectives]) -> Match
     start = np.array([calls[member].start[rows[member]] for member in having])
     end = np.array([calls[member].end[rows[member]] for member in having])
     own = calls[having[0]].only(rows[having[0]])
-    sound = _end_together(start, end)
-    if sound.mean() <= SOUND_SHARE or not (sound := sound & ranks[having[0]].counted[own.step]).any():
+    # A broadcast ends together only when its root came last, which is when its waits are worth knowing.
+    always = np.array([sort.ends_together for sort in own.sorts])[own.sort]
+    always |= not always.any()
+    on_threads = own.sorts[own.sort[0]].group == ON_THREADS
+    sound = _end_together(start, end, always, THREAD_SLACK_NS if on_threads else END_SLACK_NS)
+    if sound[always].mean() <= SOUND_SHARE or not (sound := sound & ranks[having[0]].counted[own.step]).any():
         return None
     return Matched(np.array(having), own.only(sound), start[:, sound], end[:, sound])
 
@@ -117,8 +122,8 @@ def _best_shift(first: Collectives, other: Collectives) -> int:
     return int(best) if 2 * scatter(best) < scatter(0) else 0
 
 
-def _end_together(start: Ints, end: Ints) -> Mask:
+def _end_together(start: Ints, end: Ints, reliable: Mask, least_ns: int) -> Mask:
     apart = end - end[0]
-    apart -= np.sort(apart, axis=1)[:, [apart.shape[1] // 2]]
-    slack = np.maximum(END_SLACK_SHARE * (end - start).max(axis=0), END_SLACK_NS)
+    apart -= np.sort(apart[:, reliable], axis=1)[:, [reliable.sum() // 2]]
+    slack = np.maximum(END_SLACK_SHARE * (end - start).max(axis=0), least_ns)
     return np.asarray(np.ptp(apart, axis=0) <= slack)

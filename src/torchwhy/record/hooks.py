@@ -15,6 +15,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from .anchors import Anchor, Priority
+from .census import gradients_of
 from .facts import Facts
 from .module_paths import class_name
 from .patches import Patches, family_of, hide_from_dynamo, in_compiled_region, uses_compile
@@ -26,6 +27,7 @@ OnReturn = Callable[[object, Priority, str, str], None]
 _STEP_WRAPPER = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 _FRAMES_BETWEEN_NESTED_STEPS = 6
 _MAX_KNOWN_MODULES = 1000
+_CALLS_BEFORE_BACKWARD = 16
 
 
 class StepHooks:
@@ -44,7 +46,8 @@ class StepHooks:
         self._pass_through = False
         self._modules_matter = True
         self._known_modules: dict[int, tuple[Priority, str]] = {}
-        self._optimizer_made = self._temporary = False
+        self._optimizer_made = self._temporary = self._backward_seen = False
+        self._calls_with_grad = 0
 
     def install(self, temporary: bool) -> None:
         self._temporary = temporary
@@ -150,11 +153,21 @@ class StepHooks:
 
     def _module_returned(self, module: Any) -> None:
         priority, name = self._known_modules.get(id(module)) or self._meet(module)
-        if self._optimizer_made and (torch.is_grad_enabled() or priority is Priority.PLAIN_MODULE):
+        if self._optimizer_made and (priority is Priority.PLAIN_MODULE or self._is_training(module)):
             # Part of a training step, which the optimizer will end, however many batches it accumulates.
             self._on_return(None, priority, "", "")
         else:
             self._on_return(id(module), priority, "module", name)
+
+    def _is_training(self, model: Any) -> bool:
+        """Autograd is on, and a backward pass has come or may yet. Evaluation often forgets no_grad."""
+        if not torch.is_grad_enabled():
+            return False
+        self._calls_with_grad += 1
+        if self._calls_with_grad % _CALLS_BEFORE_BACKWARD == 0 and not self._backward_seen:
+            models = list(self._facts.models.values())
+            self._backward_seen = any(gradients_of(each.parameters()) for each in (model, *models))
+        return self._backward_seen or self._calls_with_grad < _CALLS_BEFORE_BACKWARD
 
     def _meet(self, module: Any) -> tuple[Priority, str]:
         if len(self._known_modules) >= _MAX_KNOWN_MODULES:

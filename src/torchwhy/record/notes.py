@@ -8,8 +8,8 @@ _MESSAGES = {
     "no-window": "The job ended before anything was recorded.",
     "no-steps": "No repeating step was found, so the answer rests on one window, set-up and first calls included.",
     "bounded": "The window was closed early to keep the trace small. Use --after to record a later part.",
-    "few-steps": "The recording ended before the job had warmed up and been measured in full, so the answer "
-    "rests on {steps} of its first steps.",
+    "few-steps": "The recording ended before the job had warmed up and been measured in full, so the split of its "
+    "time rests on {steps} of its first steps.",
     "no-baseline": "No steps were timed without the profiler, so the step time includes its cost.",
     "no-detail": "The recording ended before the detail window, so shapes and memory are missing, and "
     "lines and modules may be.",

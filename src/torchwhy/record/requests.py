@@ -19,6 +19,7 @@ from . import device
 from .patches import Patches, hide_from_dynamo
 
 _INPUTS = ("decoder_input_ids", "input_ids", "inputs_embeds")
+_TOKEN_DTYPES = (torch.int64, torch.int32)
 _MIN_PASSES = 4
 _MAX_PLAIN_CALLS = 12  # of a model that has not generated anything
 _MAX_PASSES = 20_000
@@ -42,7 +43,7 @@ class Requests:
         self._patches = patches
         self._log: list[Request] = []
         self._generator: Any = None  # The model whose `generate` is running.
-        self._passes = self._began_ns = 0
+        self._passes = self._began_ns = self._whole_length = 0
         self._began_profiled = self._patched = self._stopped = False
 
     def watch(self, on_start: Callable[[], None], is_profiling: Callable[[], bool]) -> None:
@@ -71,7 +72,8 @@ class Requests:
         if shape is None:
             self._count_plain_call()
             return
-        if self._generator is None and not self._continues(*shape):
+        whole, self._whole_length = self._whole_length, shape[2]
+        if self._generator is None and not self._continues(shape[0], shape[1], grew=shape[2] == whole + 1):
             self._begin()
             self._count_plain_call()
         elif self._log[-1].lengths:
@@ -89,13 +91,12 @@ class Requests:
             self._passes += 1
             self.watching &= self._passes < _MAX_PLAIN_CALLS
 
-    def _continues(self, batch: int, length: int) -> bool:
+    def _continues(self, batch: int, length: int, grew: bool) -> bool:
         last = self._log[-1] if self._log else None
         if last is None or last.whole or last.batch != batch or not last.lengths:
             return False
         first, latest = last.lengths[0], last.lengths[-1]
-        # A sequence that has outgrown the model's context is cropped to the same length again.
-        return length == latest + 1 or (length == 1 and first > 1) or first < latest == length
+        return grew or length == latest + 1 or (length == 1 and first > 1)
 
     def _begin(self) -> None:
         if self._log:
@@ -147,14 +148,14 @@ class Requests:
             request.batch = len(sequences)  # Beams are not output.
 
 
-def _token_shape(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int] | None:
-    for name in _INPUTS:
-        if isinstance(tokens := kwargs.get(name), torch.Tensor) and tokens.dim() >= 2:
-            return tokens.shape[0], tokens.shape[1]
-    tokens = next((each for each in args[:2] if isinstance(each, torch.Tensor)), None)
-    if tokens is None or tokens.dtype not in (torch.int64, torch.int32) or tokens.dim() != 2:
+def _token_shape(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int, int] | None:
+    """The batch, the length, and the length of the text that this was cropped from to fit the model's context."""
+    named = (each for name in _INPUTS if isinstance(each := kwargs.get(name), torch.Tensor) and each.dim() >= 2)
+    positional = (each for each in args[:2] if isinstance(each, torch.Tensor) and each.dtype in _TOKEN_DTYPES)
+    tokens = next(named, None)
+    if tokens is None and ((tokens := next(positional, None)) is None or tokens.dim() != 2):
         return None
-    return tokens.shape[0], tokens.shape[1]
+    return tokens.shape[0], tokens.shape[1], tokens.stride(0) if tokens.dim() == 2 else tokens.shape[1]
 
 
 hide_from_dynamo(Request, Requests, _token_shape)

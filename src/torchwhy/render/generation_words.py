@@ -31,7 +31,7 @@ def generation_figures(generation: Generation) -> list[tuple[str, str]]:
         figures.append(("cost", f"{amount(generation.cost_per_million_tokens)} per million tokens"))
     for title, phase in (("prefill", generation.prefill), ("decode", generation.decode)):
         if phase:
-            ledger = sorted(phase.ledger_ms.items(), key=lambda entry: -entry[1])
+            ledger = sorted(phase.ledger_ms.items(), key=lambda entry: (entry[0] != phase.verdict, -entry[1]))
             parts = [f"{cause} {percent(ms / phase.ms)}" for cause, ms in ledger if ms >= SMALLEST_SHARE * phase.ms]
             verdict = "no verdict" if phase.verdict == "unknown" else f"{phase.verdict}-bound"
             figures.append((title, f"{verdict}: {', '.join(parts)}"))

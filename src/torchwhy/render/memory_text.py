@@ -21,7 +21,8 @@ def memory_text(explanation: Explanation, style: Style) -> list[str]:
     memory, alone = explanation.memory, not explanation.ledger_ms
     if memory is None:
         return []
-    lines = [] if alone else style.wrap(memory_sentence(memory))
+    grows = any(finding.bytes_per_step for finding in explanation.findings)
+    lines = [] if alone else style.wrap(memory_sentence(memory) + " Later steps will need more." * grows)
     if not alone and memory.peak_bytes < NOTABLE_BYTES:
         return lines
     lines += style.list_of(uses_phrases(memory.uses_bytes), "  ")

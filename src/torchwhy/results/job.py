@@ -112,9 +112,9 @@ class RankComparison:
                 stake = own.ledger_ms.get("communication", 0) - cost
                 if stake < exposed_communication.MIN_SHARE * own.step_ms:
                     continue
-                if communication and communication.waiting_share is not None:
+                if communication:
                     words = exposed_communication.across_ranks(communication.waiting_share, self.late is not None)
-                    finding = msgspec.structs.replace(finding, evidence=f"{finding.evidence} {words[0]}", **words[1])
+                    finding = msgspec.structs.replace(finding, evidence=finding.evidence + words[0], **words[1])
             # The others' faults gain little while they wait for a straggler, unless it has them too.
             if late and (late.confidence != "low" or (finding.gain_ms or 0) < cost):
                 yield late, None

@@ -25,10 +25,12 @@ def detect(job: Job) -> Iterator[Sighting]:
     )
 
 
-def across_ranks(waiting_share: float, has_straggler: bool) -> tuple[str, dict[str, str]]:
+def across_ranks(waiting_share: float | None, has_straggler: bool) -> tuple[str, dict[str, str]]:
     """A further sentence of evidence, and the fields that other ranks' traces change."""
-    evidence = f"Of the time in collectives, {percent(waiting_share)} is waiting for the last rank."
     fix = "Use a larger batch, accumulate under no_sync(), or send gradients in bfloat16"
+    if waiting_share is None:
+        return "", {"fix": fix, "assumption": "these traces cannot tell waiting from transfer"}
+    evidence = f" Of the time in collectives, {percent(waiting_share)} is waiting for the last rank."
     if waiting_share > 0.5:
         fix = "Mend the late rank first" if has_straggler else "Ranks take turns to be late: give them equal work"
     return evidence, {"fix": fix, "assumption": "the trace does not show how much of it could be avoided"}

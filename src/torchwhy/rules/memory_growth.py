@@ -11,44 +11,66 @@ from torchwhy.wording import size
 
 MIN_BYTES = 64 << 10  # a step
 GROWING_SHARE = 0.6  # of the steps
+MIN_JOINS = 3
 
+_JOINS = {f"aten::{name}" for name in ("cat", "concat", "concatenate", "vstack", "hstack")}
 _KEEPS = re.compile(r"\.(?:append|extend|add|insert|put)\(|\+=|\]\s*=[^=]")
 _HARMLESS = re.compile(r"\.item\(\)|\.tolist\(\)|\b(?:float|int|len)\(|\.size\(|\.shape|\+= *\d|\.zero_|^#")
 
 
 def detect(heap: Heap) -> Iterator[MemorySighting]:
-    events = heap.events
-    count = int(events.steps.finished.sum())
-    # A recorded window lies in a warm job. A trace's first step may make what lasts, such as an optimizer's state.
-    first = 0 if events.run else 1
-    if events.steps.source == "window" or count - 1 - first < (1 if events.run else 2):
+    events, steps = heap.events, heap.events.steps
+    rows = np.flatnonzero(steps.finished & (steps.window == steps.window[-1]))
+    # The job's first step may make what lasts, such as an optimizer's state.
+    is_warm = events.run is not None or (steps.source == "marked" and steps.number[rows[:1]].sum() > 1)
+    if steps.source == "window" or len(rows) < (2 if events.run else 3 if is_warm else 4):
         return
-    ends = take(heap.level, np.searchsorted(heap.time, events.steps.end[:count], side="right") - 1, 0)
-    kept = (heap.died == heap.count) & (heap.step >= first) & (heap.step < count - 1)
-    by_step = sum_by(heap.step[kept], heap.size[kept], count)[first:-1] if heap.has_blocks else np.diff(ends)
+    ends = np.searchsorted(heap.time, steps.end[rows], side="right") - 1
+    first, last = rows[0] + (not is_warm), rows[-1]
+    rises = np.diff(take(heap.level, ends, 0))
+    net = _net(heap, float(rises.mean()), len(rows))
+    kept = (heap.died == heap.count) & (heap.step >= first) & (heap.step < last)
+    by_step = sum_by(heap.step[kept], heap.size[kept], last)[first:] if heap.has_blocks else rises
     growth = int(median(by_step) if (by_step > 0).all() else by_step.mean())
-    if growth < MIN_BYTES or (by_step > 0).mean() < GROWING_SHARE or 2 * _net(heap, ends) < growth:
-        return
-    origin = heap.main_origin(heap.born[kept])
-    keeper = _keeper(heap, origin.site)
-    yield MemorySighting(
-        bytes=growth,
-        per_step=True,
-        evidence=f"{size(growth)} from each step is still alive after the later ones: "
-        f"{size(1000 * growth)} in 1,000 steps." + (f" It is probably kept by {keeper}" if keeper else ""),
-        fix="Keep numbers, not tensors (loss.item()), or keep only the last few; detach() what must stay",
-        origin=origin,
-        confidence="high" if heap.is_whole else "medium",
-    )
+    if growth >= MIN_BYTES and (by_step > 0).mean() >= GROWING_SHARE and 2 * net >= growth:
+        origin = heap.main_origin(heap.born[kept])
+        keeper = _keeper(heap, origin.site)
+        evidence = f"{size(growth)} from each step is still alive after the later ones: {size(1000 * growth)} in 1,000 "
+        yield MemorySighting(
+            bytes=growth,
+            per_step=True,
+            evidence=evidence + "steps." + (f" It is probably kept by {keeper}" if keeper else ""),
+            fix="Keep numbers, not tensors (loss.item()), or keep only the last few; detach() what must stay",
+            origin=origin,
+            confidence="high" if heap.is_whole else "medium",
+        )
+    elif net >= MIN_BYTES and not events.passes:  # A KV cache grows by design.
+        yield from _joined(heap, ends, net)
 
 
-def _net(heap: Heap, ends: Ints) -> float:
+def _net(heap: Heap, rise: float, steps: int) -> float:
     """Growth per step, less the older blocks that were freed meanwhile, as in a buffer of fixed length."""
-    net = float(ends[-1] - ends[0]) / (len(ends) - 1)
     if heap.device != NONE or not heap.events.censuses:
-        return net
+        return rise
     # On a CPU such frees are not on record, but the censuses tell.
-    return min(net, (int(heap.level[-1]) - heap.counted_in(heap.events.censuses[0])) / len(ends))
+    return min(rise, (int(heap.level[-1]) - heap.counted_in(heap.events.censuses[0])) / steps)
+
+
+def _joined(heap: Heap, ends: Ints, net: float) -> Iterator[MemorySighting]:
+    """One tensor that torch.cat replaces in every step by a slightly larger one."""
+    lasting = np.flatnonzero((np.searchsorted(ends, heap.died) > np.searchsorted(ends, heap.born)) & (heap.size > net))
+    origins, which = heap.origins(heap.born[lasting])
+    joined = lasting[np.array([origin.operator in _JOINS for origin in origins], dtype=bool)[which]]
+    sizes = sum_by(np.searchsorted(ends, heap.born[joined]), heap.size[joined], len(ends))
+    if (np.abs(np.diff(sizes) - net) <= net / 4).all() and sizes[-1] >= MIN_JOINS * net:
+        yield MemorySighting(
+            bytes=round(net),
+            per_step=True,
+            evidence=f"Each step copies a tensor, now of {size(sizes[-1])}, to add {size(net)} to it. "
+            "The steps get slower as it grows.",
+            fix="Append the pieces to a list and join them once at the end, or keep only what you need of each",
+            origin=heap.main_origin(heap.born[joined]),
+        )
 
 
 def _keeper(heap: Heap, made: Site | None) -> Site | None:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.phases import updating
 from torchwhy.analysis.replay import Change
+from torchwhy.analysis.steps import step_of
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
-from torchwhy.trace.arrays import NONE, flag, sum_by, take
+from torchwhy.trace.arrays import NONE, distinct, flag, sum_by, take
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
 from torchwhy.wording import duration
@@ -17,6 +19,8 @@ MAX_FINDINGS = 3
 LONG_STRETCH_NS = 1_500_000
 SHORT_STRETCH_SHARE = 0.25  # of the step, for shorter stretches to count all the same
 _TORCHS_OWN = re.compile(r"\.(?:backward|zero_grad)\(\S*\)$")  # nothing of the user's runs on such a line
+_UPDATE = re.compile(r"\.step\(\)$")
+PREEMPTION_NS = 10_000_000  # the system takes a core away for a few milliseconds at a time
 FRAME_NS = 1_000  # about what recording one Python call costs
 NEARBY_LINES = 3  # a loop and its body are one finding
 
@@ -45,9 +49,10 @@ def detect(job: Job) -> Iterator[Sighting]:
         looping = np.bincount(code[code != NONE], minlength=len(sites)) > 3 * len(time.start)
         own = (code == totals.argmax()) | flag(nearby & looping & looping[totals.argmax()], code)
         part = Intervals.union(spots.time[own], (spots.time + spots.weight)[own])
-        if not _TORCHS_OWN.search(top.source):
+        in_update = _UPDATE.search(top.source) and 2 * part.both(updating(job.events)).total > part.total
+        if not _TORCHS_OWN.search(top.source) and not in_update:
             yield from _sighting(
-                job, part, f"It takes {job.time(part.total)}, outside any PyTorch operator.", exact=True
+                job, part, f"It takes {job.time(part.total)}, outside any PyTorch operator.", True, top.source
             )
         code[own], spots.weight[own] = NONE, 0
     if 2 * spots.weight[code == NONE].sum() > time.total:
@@ -55,15 +60,19 @@ def detect(job: Job) -> Iterator[Sighting]:
         yield from _sighting(job, rest, f"It takes {job.time(rest.total)}, {_neighbours(job, rest)}.", exact=False)
 
 
-def _sighting(job: Job, time: Intervals, evidence: str, exact: bool) -> Iterator[Sighting]:
+def _sighting(job: Job, time: Intervals, evidence: str, exact: bool, source: str = "") -> Iterator[Sighting]:
     if (time.end - time.start).max() < LONG_STRETCH_NS and job.ms(time.total) < SHORT_STRETCH_SHARE * job.step_ms:
+        return
+    if _is_preemption(job, time):
         return
     # Recording stacks slows each Python call, and that part is not there to be won.
     inflated = min(FRAME_NS * job.whole.frames_begun_in(time) / time.total, 0.9) if job.whole.has_frames else 0
     factors = (0.25, 0.03, 0) if exact else (min(0.6 + 2 * inflated, 1), 0.1 + inflated, 0)
     yield Sighting(
         evidence=evidence,
-        fix="Make this cheaper, do it less often, or move it off this thread"
+        fix="This is generate()'s own Python for each token: decode more sequences at once"
+        if ".generate(" in source
+        else "Make this cheaper, do it less often, or move it off this thread"
         if exact or job.whole.run
         else "Find the line with `torchwhy run`, then make it cheaper or rarer",
         assumption="that work leaves the loop",
@@ -71,6 +80,16 @@ def _sighting(job: Job, time: Intervals, evidence: str, exact: bool) -> Iterator
         at=job.during(time),
         confidence="high" if exact else "low" if inflated > 0.2 else "medium",
     )
+
+
+def _is_preemption(job: Job, time: Intervals) -> bool:
+    """Most of the time is in brief stalls, in a few steps that follow no period."""
+    stalls = time.at_least(LONG_STRETCH_NS)
+    if 2 * stalls.total < time.total or (stalls.end - stalls.start).max() > PREEMPTION_NS:
+        return False
+    hit = distinct(step_of(job.whole.steps, stalls.start))
+    periodic = len(hit) > 2 and len(distinct(np.diff(hit))) == 1
+    return 2 * len(hit) < job.sample.count and not periodic
 
 
 def _neighbours(job: Job, time: Intervals) -> str:

@@ -3,6 +3,8 @@ from torchwhy.analysis.lateness import Straggler
 from torchwhy.rules.rule import Confidence, Described
 from torchwhy.wording import counted, duration
 
+SURE_CHANCE = 0.02
+
 _REASONS = {
     Cause.COMPUTE: ("computing", "Give the ranks equal work, or check this one's device for throttling"),
     Cause.OVERHEAD: ("launching work", "Check what else uses this rank's cores, and whether it runs extra code"),
@@ -27,8 +29,9 @@ def describe(late: Straggler, rank: int, all_seen: bool) -> tuple[str, str, Conf
     else:
         doing, fix = _REASONS[late.cause]
         evidence += f"It spends {duration(late.extra_ms)} a step more {doing} than the others."
-    steady = late.late_steps >= max(4, 0.8 * late.steps)
-    return evidence, fix, "low" if late.late_steps < 3 or not all_seen else "high" if steady else "medium"
+    if late.late_steps < 3 or not all_seen or (late.cause is None and late.by_chance > SURE_CHANCE):
+        return evidence, fix, "low"
+    return evidence, fix, "high" if late.cause is not None and late.by_chance <= SURE_CHANCE else "medium"
 
 
 RULE = Described(

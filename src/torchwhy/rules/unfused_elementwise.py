@@ -32,7 +32,7 @@ def detect(job: Job) -> Iterator[Sighting]:
         for passes in ((2.4, 1.3, 0.7) if job.on_gpu else (3.5, 1.3, 0.4))
     )
     yield Sighting(
-        evidence=f"{job.many(len(rows), 'operator')} in such chains take {job.time(ns.sum())}.",
+        evidence=f"Such chains take {job.time(ns.sum())}, in {job.many(len(rows), 'operator')}.",
         fix="torch.compile the function or module that holds them",
         assumption="each chain becomes one kernel",
         change=job.faster(job.mask(rows), (worst, expected, best)),

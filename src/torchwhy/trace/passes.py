@@ -121,10 +121,13 @@ def _by_shapes(host: HostEvents, own: Mask) -> Passes | None:
     first = run_starts(sampled)
     inputs = [tables[position][1] for position in tokens[first].tolist()]
     batch, length = np.array([math.prod(each[:-1]) for each in inputs]), np.array([each[-1] for each in inputs])
-    prefill = _prefills(batch, length)
+    start = host.start[lookups[tokens[first]]]
+    prefill = _prefills(batch, length, _follows_append(host, start))
     if (~prefill).sum() < max(MIN_DECODES, prefill.sum()):
         return None
-    start = host.start[lookups[tokens[first]]]
+    # A beam search chooses among the tokens of all beams at once, and only one beam is output.
+    beams = int(widths[widths % vocabulary == 0].max()) // vocabulary
+    batch = batch // beams if beams and not (batch % beams).any() else batch
     last_sampler = np.append(sampled[first[1:]], len(samplers)) - 1
     chosen = take(host.end[samplers], np.where(last_sampler >= sampled[first], last_sampler, NONE))
     end = np.where(np.append(prefill[1:], True), chosen, np.append(start[1:], 0))
@@ -132,14 +135,25 @@ def _by_shapes(host: HostEvents, own: Mask) -> Passes | None:
     return Passes("shapes", start[keep], end[keep], prefill[keep], batch[keep], length[keep])
 
 
-def _prefills(batch: Ints, length: Ints) -> Mask:
-    prefill, first, latest = [], 0, 0
-    for tokens, same_batch in zip(length.tolist(), np.append(True, np.diff(batch) == 0).tolist(), strict=True):
-        # A sequence that has outgrown the model's context is cropped to the same length again.
-        begins = tokens > 1 and not (same_batch and latest > 1 and (tokens == latest + 1 or first < latest == tokens))
-        first, latest = tokens if begins else first, tokens
-        prefill.append(begins)
-    return np.array(prefill)
+def _follows_append(host: HostEvents, start: Ints) -> Mask:
+    """Whether torch.cat added one token to a text of more, between each pass and the one before."""
+    joins = _in_order(host, match_names(host.names, host.name, "aten::cat".__eq__))
+
+    def appends(code: int) -> bool:
+        match decode_list(host.texts[code]):
+            case [[[int(), int(length)], [int(), 1]], *_]:
+                return length > 1
+        return False
+
+    joins = joins[np.isin(host.dims[joins], [code for code in distinct(host.dims[joins]).tolist() if appends(code)])]
+    return np.asarray(np.diff(np.searchsorted(host.start[joins], start), prepend=0) > 0)
+
+
+def _prefills(batch: Ints, length: Ints, appended: Mask) -> Mask:
+    # A text that has outgrown the model's context is cropped to the same length again.
+    longer = (np.diff(length) == 1) | ((np.diff(length) == 0) & appended[1:])
+    goes_on = np.append(False, longer & (np.diff(batch) == 0) & (length[:-1] > 1))
+    return np.asarray((length > 1) & ~goes_on)
 
 
 def _in_order(host: HostEvents, wanted: Mask) -> Ints:

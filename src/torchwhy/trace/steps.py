@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from torchwhy.trace import nesting
@@ -27,6 +28,8 @@ def find_steps(events: "Events") -> Steps:
     marks = np.flatnonzero(on_main & (host.role == Role.STEP))
     if host.finished[marks].any():
         return _marked(host, marks, windows)
+    if events.run is None and (passes := events.passes) and passes.source == "shapes":
+        return msgspec.structs.replace(passes.as_steps(np.ones(len(passes.start), dtype=bool)), source="repetition")
     if len(windows.start) == 1:
         first, last = int(windows.start[0]), int(windows.end[0])
         if (bounds := _optimizer_bounds(host, on_main, first)) is not None:
