@@ -6,6 +6,7 @@ import pytest
 
 from torchwhy.tune.drift import drift
 from torchwhy.tune.edits import Editor
+from torchwhy.tune.report import Sampled
 from torchwhy.tune.runner import scratch_runner
 
 TRAINING = """\
@@ -91,3 +92,12 @@ def test_drift_tells_other_random_numbers_from_lower_precision(run):
     assert rounded.matters and not rounded.is_random and rounded.size < 0.05
     reseeded = drift(before.results, run(INFERENCE, "module", {"workers": 2})[1].results)
     assert reseeded.matters and reseeded.is_random and reseeded.size > 0.1
+
+
+def test_late_losses_may_creep_apart_but_not_jump():
+    def losses(values):
+        return Sampled([{"loss": [[value]]} for value in values], {}, 1e-7)
+
+    steady = losses([1.0] * 40)
+    assert not drift(steady, losses(1 + 1e-8 * 1.5**step for step in range(40))).matters
+    assert drift(steady, losses([1.0] * 15 + [1.02] * 25)).matters

@@ -123,6 +123,12 @@ def test_a_gain_that_fresh_runs_do_not_show_is_withdrawn(tune):
     assert result.rejected[0].reason == "not confirmed in fresh runs"
 
 
+def test_one_lucky_run_does_not_set_the_speed_up_when_all_are_equally_busy(tune):
+    lucky = iter([4])
+    result = tune(lambda s: run(next(lucky, 10) if "workers" in s else 20, crowded=True), loader_first)
+    assert (result.speedup, result.tuned_ms) == (2, 10) and result.confirming_runs >= 6
+
+
 def test_runs_that_other_work_slowed_are_left_out_and_owned_up_to(tune):
     busy = itertools.cycle([False, False, True, False, True])
     result = tune(

@@ -24,9 +24,7 @@ from torchwhy.wording import duration, scaled
 CONFIRMING_PAIRS = 3
 MAX_CONFIRMING_PAIRS = 5
 PRECISE_ENOUGH = 1.07
-# A run is left out if it is this much slower than the fastest of its kind: on a busy machine, and on any.
-CROWDED_FACTOR = 1.3
-OUTLIER_FACTOR = 2
+CROWDED_FACTOR = 1.3  # A run on a busy machine is left out if it is this much slower than every quiet one.
 # A run is hung once it has taken this many times as long as the script as it is, and a little more.
 HUNG_FACTOR = 5
 HUNG_SECONDS = 10
@@ -59,10 +57,9 @@ class Variant:
         return Variant(label, self.command, changes, {**self.shown, name: value})
 
     def undisturbed(self, among: list[Report]) -> list[Report]:
-        """Other work only ever slows a run, and can slow one with threads twentyfold."""
-        fastest_ever = min((report.mean_ms for report in self.reports), default=0)
-        calm = [each for each in among if not each.crowded or each.mean_ms <= CROWDED_FACTOR * fastest_ever]
-        return [each for each in calm if each.mean_ms <= OUTLIER_FACTOR * min(other.mean_ms for other in calm)]
+        """Other work can slow a run with threads twentyfold. Only a run on a quiet machine can show that it did."""
+        quiet_ms = max((report.mean_ms for report in self.reports if not report.crowded), default=math.inf)
+        return [each for each in among if each.mean_ms <= CROWDED_FACTOR * quiet_ms]
 
     @property
     def steady(self) -> list[Report]:
@@ -237,7 +234,7 @@ class Bench:
 
     def confirm(self, before: Variant, after: Variant, fresh: "Confirmation", per_sample: bool = False) -> None:
         """Fresh runs in turn. Those that chose the winner flatter it, since luck helped to choose."""
-        runs: tuple[list[Report], list[Report]] = [], []
+        pairs: list[tuple[Report, Report]] = []
         for pair in range(MAX_CONFIRMING_PAIRS):
             if self.left_s < 1.1 * (before.run_seconds + after.run_seconds):
                 return
@@ -253,11 +250,11 @@ class Bench:
             second = first and self.run(after, "confirmation")
             if not first or not second:
                 return
-            runs[0].append(first)
-            runs[1].append(second)
-            if (calm_before := before.undisturbed(runs[0])) and (calm_after := after.undisturbed(runs[1])):
-                ratio = self.ratio(calm_before, calm_after, per_sample)
-                fresh.before, fresh.after, fresh.ratio = calm_before, calm_after, ratio
+            pairs.append((first, second))
+            # Whole pairs are left out, so that neither side is favoured, and never all of them.
+            calm = [(a, b) for a, b in pairs if before.undisturbed([a]) and after.undisturbed([b])] or pairs
+            sides = [a for a, _ in calm], [b for _, b in calm]
+            fresh.before, fresh.after, fresh.ratio = *sides, self.ratio(*sides, per_sample)
 
 
 class Confirmation(msgspec.Struct):

@@ -28,6 +28,7 @@ def drift(a: Sampled, b: Sampled) -> Drift | None:
     loss_scale = max((abs(value) for step in a.steps[:COMPARED_STEPS] for value in _losses(step) if value), default=0)
     parted = min((step for step, state in a.random.items() if b.random.get(step, state) != state), default=None)
     sizes: list[float] = []
+    so_far = 0.0
     matters = other_batches = False
     for number, (first, second) in enumerate(zip(a.steps, b.steps, strict=False)):
         differences = list(_differences(first, second, loss_scale))
@@ -37,11 +38,14 @@ def drift(a: Sampled, b: Sampled) -> Drift | None:
             if not matters:  # Later inputs may be made from earlier outputs.
                 other_batches = any(kind == "input" and size > tolerance for kind, size in differences)
             matters = matters or any(size > tolerance for _, size in differences)
-        elif matters or parted is None:
+            sizes += of_results
+        elif matters:
             break
-        elif max(of_results, default=0) > max(FIRST_TOLERANCE, JUMP * max(sizes, default=0)):
-            matters = True  # As when the second epoch is shuffled differently.
-        sizes += of_results
+        elif max(of_results, default=0) > max(FIRST_TOLERANCE, JUMP * so_far):
+            # Rounding grows gradually. A jump is another shuffle, or a dataset whose changes workers do not see.
+            matters = True
+            sizes += of_results
+        so_far = max([so_far, *of_results])
     if not sizes and not matters:
         return None
     return Drift(max(sizes, default=0), matters, other_batches or parted is not None)

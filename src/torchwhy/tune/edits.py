@@ -24,6 +24,7 @@ _AT_THE_START = {
 }
 CAUTIONS = {
     "anomaly-off": "A NaN will no longer stop the run.",
+    "workers": "Workers have copies of the dataset, and miss changes that the loop makes to it within an epoch.",
     "persistent-workers": "Workers will not see changes made to the dataset between epochs.",
     "channels-last": "Tensor.view may then need to be Tensor.reshape, in code that these steps did not reach.",
 }

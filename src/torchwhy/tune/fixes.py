@@ -67,7 +67,7 @@ class Fixes:
 
     def __init__(self, bench: Bench, profile: Explanation) -> None:
         self.profile = profile
-        self.best = bench.original
+        self.best = self.profiled = bench.original
         self.kept: dict[str, Winner] = {}
         self.apart: list[Winner] = []
         self.rejected: list[Rejected] = []
@@ -91,7 +91,8 @@ class Fixes:
             self._try(candidate)
             self._tried.add((candidate.name, candidate.value))
             if self.best is not before and self._spare_s(self.best) > 3.5 * self.best.run_seconds:
-                self.profile = self._bench.profile(self.best) or self.profile
+                if profile := self._bench.profile(self.best):
+                    self.profile, self.profiled = profile, self.best
         if self.kept:
             self._confirm()
 

@@ -131,6 +131,10 @@ class _Tuner:
         apart = [winner.change(editor_for(winner.variant)) for winner in fixes.apart] if fixes else []
         fit = self._fitting.result() if self._fitting else None
         not_tried = [candidate.title for candidate in fixes.waiting()] if fixes else []
+        # A profile from before the last change may blame what that change has mended.
+        findings = (
+            fixes.profile.findings if fixes and fixes.profiled is (fixes.best if ratio else bench.original) else []
+        )
         mended = {change.finding for change in [*changes, *apart]}
         if ratio:
             summary = f"{1 / ratio.value:.2f} times as fast with {counted(len(changes), 'change')}."
@@ -157,7 +161,7 @@ class _Tuner:
             set_apart=apart,
             rejected=rejected,
             not_tried=not_tried,
-            findings_left=[each for each in fixes.profile.findings if each.rule not in mended] if fixes else [],
+            findings_left=[each for each in findings if each.rule not in mended],
             fit=fit,
             money=self._money(baseline_ms, tuned_ms),
             trials=list(bench.trials),
