@@ -50,7 +50,8 @@ def remarks(change: Change) -> list[str]:
 
 def _results_sentence(change: Change) -> str:
     if change.results == "same":
-        return f"Same results in the steps that were run{f', rounding aside ({change.drift:.0e})' if change.drift else ''}."
+        rounding = f", rounding aside (drift {change.drift:.0e})" if change.drift else ""
+        return f"Same results in the steps that were run{rounding}."
     if change.results == "unknown":
         return "Its results could not be compared."
     if change.drift is None:

@@ -90,9 +90,9 @@ class Fixes:
             before = self.best
             self._try(candidate)
             self._tried.add((candidate.name, candidate.value))
-            if self.best is not before and self._spare_s(self.best) > 3.5 * self.best.run_seconds:
-                if profile := self._bench.profile(self.best):
-                    self.profile, self.profiled = profile, self.best
+            goes_on = self.best is not before and self._spare_s(self.best) > 3.5 * self.best.run_seconds
+            if goes_on and (profile := self._bench.profile(self.best)):
+                self.profile, self.profiled = profile, self.best
         if self.kept:
             self._confirm()
 
