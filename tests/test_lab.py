@@ -10,11 +10,13 @@ import sys
 import jsonschema
 import pytest
 import torch
+from msgspec.structs import replace
 from support import GPU_FIXTURES, ROOT
 
 import torchwhy
 from torchwhy.api.reading import examine
 from torchwhy.lab import observations
+from torchwhy.lab.dataloader import _measured
 from torchwhy.lab.sweep import find_crossover
 from torchwhy.lab.trial import Trial
 
@@ -78,6 +80,7 @@ def test_a_small_product_is_overhead_and_keeps_its_files(tutorial, folder):
     text = tutorial("small")
     assert text.startswith("Question: ") and "Answer: Overhead-bound" in text
     assert "matmul_add > aten::matmul > aten::mm" in text and "Self CPU" in text
+    assert "own work" not in text and "first 10 µs" in text
     kept = folder / "small" / "16_fp32_warm_eager"
     assert "aten::mm" in kept.with_suffix(".txt").read_text()
     assert "Overhead-bound" in kept.with_suffix(".html").read_text()
@@ -127,7 +130,7 @@ def test_a_cold_start_and_what_compiling_changes(tutorial):
 def test_a_linear_layer_has_no_addition(tutorial):
     text = tutorial("linear", "--no-compile")
     assert "Answer: No. There is no aten::add" in text and "compil" not in text
-    assert re.search(r"Only metadata [^.]*aten::t\b", text)
+    assert re.search(r"Only metadata [^.]*aten::t\b", text) and "is the bound once it takes 25%" in text
 
 
 @pytest.mark.alone
@@ -163,6 +166,20 @@ def test_a_language_model_with_and_without_its_cache(tutorial, folder):
     assert "no-kv-cache" not in [finding["rule"] for finding in answer["findings"]]
 
 
+def test_a_ratio_is_that_of_the_two_times_shown():
+    path = GPU_FIXTURES / "overhead_matmul.json.gz"
+    same = torchwhy.diff(path, path)
+    sides = {"a": replace(same.a, step_ms=54.04), "b": replace(same.b, step_ms=27.24)}
+    plain = replace(same, **sides, verdict="faster", ratio=0.504, ratio_range=(0.4, 0.625))
+    assert observations.speed(plain, "before", "after").endswith("54.0 ms before: 1.99 times as fast (1.60 to 2.50).")
+    text = observations.speed(replace(plain, ratio=2 / 3, ratio_range=(0.625, 0.8), drift=0.756), "before", "after")
+    assert re.search(r"before: 1.99 times as fast\. .* 24% less time .* 1.50 times as fast \(1.25 to 1.60\)", text)
+
+
+def test_a_forecast_is_tested_only_by_the_workers_that_it_assumes():
+    assert "--workers 2" in _measured(26.8, 4, "2 workers") and "--workers" not in _measured(26.8, 2, "2 workers")
+
+
 def test_the_points_of_a_gpu_run():
     path = GPU_FIXTURES / "overhead_matmul.json.gz"
     trial = Trial("eager", path, examine(path), {})
@@ -184,6 +201,7 @@ def test_size_64_is_overhead_on_a_gpu(cli):
         (["matmul"], "There is no lab"),
         (["attention", "--sweep"], "has no --sweep"),
         (["matmul-add", "--sweep", "--size", "8"], "leave out --size"),
+        (["llm", "--model", "./missing"], "There is no folder"),
         (["linear", "-o", "."], "never overwrites"),
         (["matmul-add", "--size", "2000000000"], "Cannot run eager: RuntimeError"),
     ],

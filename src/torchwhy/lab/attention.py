@@ -8,7 +8,7 @@ from torchwhy.lab import observations
 from torchwhy.lab.bench import Bench, TrialFailed
 from torchwhy.lab.lesson import Choices, Lesson, Point
 from torchwhy.lab.trial import Trial
-from torchwhy.wording import duration, listed, percent, scaled
+from torchwhy.wording import listed, percent, scaled
 
 BACKENDS = {"math": "MATH", "flash": "FLASH_ATTENTION", "efficient": "EFFICIENT_ATTENTION", "cudnn": "CUDNN_ATTENTION"}
 HEAD_WIDTH = 64
@@ -54,7 +54,7 @@ def _by_hand(trial: Trial, shape: list[int], dtype: str) -> Point:
         products = sum(tally.ms for launch, tally in work.items() if launch.operator in observations.PRODUCTS)
         text += f" The two matrix products take {percent(products / whole)} of their time."
     if copies := [tally.ms for launch, tally in work.items() if launch.caller == "aten::clone"]:
-        text += f" Another {duration(sum(copies))} goes to copying, which masked_fill does and masked_fill_ does not."
+        text += f" Copying takes {percent(sum(copies) / (whole or 1))}: masked_fill copies, and masked_fill_ does not."
     return Point("By hand", text)
 
 

@@ -1,5 +1,6 @@
 """`lab dataloader`: a training loop that waits for its batches, and the same loop with workers."""
 
+import re
 from collections.abc import Iterator
 
 from torchwhy.lab import observations
@@ -40,8 +41,8 @@ def _points(starved: Trial, fed: Trial, workers: int) -> Iterator[Point]:
         place = f" It is called at {words.place_phrase(finding.where, None)}" if finding and finding.where else ""
         yield Point(
             "In the table",
-            f"The row enumerate(DataLoader) is the call for the next batch: {duration(loader['cpu_total'])} a step, of "
-            f"which {duration(loader['self_cpu'])} is self time, spent in Python or in reading.{place}",
+            f"The row enumerate(DataLoader) is the call for the next batch: {duration(loader['cpu_total'])} a profiled "
+            f"step, of which {duration(loader['self_cpu'])} is self time, spent in Python or in reading.{place}",
         )
     comparison = fed.against(starved)
     yield Point(
@@ -51,10 +52,18 @@ def _points(starved: Trial, fed: Trial, workers: int) -> Iterator[Point]:
         + f" The wait is now {duration(fed.ms('input'))} a step.",
     )
     if finding and finding.gain_range_ms and comparison.verdict == "faster":
-        gain = starved.explanation.step_ms - fed.explanation.step_ms
+        gain = observations.shown(comparison.a.step_ms) - observations.shown(comparison.b.step_ms)
         yield Point(
             "The forecast",
             f"From the first recording alone, torchwhy expected a gain of {words.span(*finding.gain_range_ms)} a step, "
-            f"assuming {finding.assumption}. The measured gain is {duration(gain)}.",
+            f"assuming {finding.assumption}. {_measured(gain, workers, finding.assumption)}",
         )
     yield Point("What bounds it now", fed.explanation.summary)
+
+
+def _measured(gain_ms: float, workers: int, assumption: str) -> str:
+    text = f"With {counted(workers, 'worker')}, the step was {duration(abs(gain_ms))} "
+    text += "shorter." if gain_ms > 0 else "longer."
+    if (assumed := re.match(r"\d+", assumption)) and int(assumed[0]) != workers:
+        text += f" That is no test of the forecast: --workers {assumed[0]} is."
+    return text

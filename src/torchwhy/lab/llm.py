@@ -1,5 +1,6 @@
 """`lab llm`: prefill and decode of a transformers model, with its KV cache and without."""
 
+import os
 from collections.abc import Iterator
 
 from torchwhy.errors import TorchwhyError
@@ -8,7 +9,6 @@ from torchwhy.lab.bench import Bench
 from torchwhy.lab.lesson import Choices, Lesson, Point
 from torchwhy.lab.trial import Trial
 from torchwhy.results.explanation import Generation, GenerationPhase
-from torchwhy.results.judgement import times
 from torchwhy.wording import duration, percent
 
 DEFAULT_MODEL = "distilbert/distilgpt2"
@@ -16,6 +16,8 @@ DEFAULT_MODEL = "distilbert/distilgpt2"
 
 def llm(bench: Bench, choices: Choices) -> Lesson:
     model, dtype = choices.model or DEFAULT_MODEL, choices.dtype or bench.machine.dtype
+    if model.startswith(("/", "./", "../")) and not os.path.isdir(model):
+        raise TorchwhyError(f"There is no folder {model}. --model takes a saved model's folder, or a model's name.")
     shape, tokens = [choices.batch or 1, choices.size or (512 if bench.machine.gpu else 96)], choices.tokens or 8
     options = {"model": model, "shape": shape, "tokens": tokens}
     bench.tell(f"loading {model}; transformers downloads it if it is not on this machine")
@@ -51,8 +53,9 @@ def _points(cached: Trial, plain: Trial, ours: Generation, theirs: Generation, p
         text = f"Prefill is {_bound(ours.prefill)}, and decode {_bound(ours.decode)}."
         if ours.token_ms > 2 * each:
             text += (
-                f" A token of the prompt costs {duration(each)}, and a new one {times(ours.token_ms / each)} times "
-                "that: prefill shares each call and each read of the weights among all its tokens."
+                f" A token of the prompt costs {duration(each)}, and a new one "
+                f"{observations.ratio(ours.token_ms, each)} times that: prefill shares each call and each read of the "
+                "weights among all its tokens."
             )
         yield Point("Prefill and decode", text)
     finding = next((each for each in plain.explanation.findings if each.rule == "no-kv-cache"), None)

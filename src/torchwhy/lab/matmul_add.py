@@ -8,7 +8,6 @@ from torchwhy.lab.bench import Bench
 from torchwhy.lab.lesson import Choices, Lesson, Point
 from torchwhy.lab.sweep import sweep
 from torchwhy.lab.trial import Trial
-from torchwhy.results.judgement import times
 from torchwhy.wording import duration
 
 COLD_RATIO = 1.5
@@ -62,8 +61,8 @@ def _cold_start(trial: Trial) -> Iterator[Point]:
         if first > COLD_RATIO * steady:
             yield Point(
                 "Cold start",
-                f"The first call took {duration(first)}, {times(first / steady)} times a steady one. It was a "
-                "warm-up call, and is in no figure above; --no-warmup records it.",
+                f"The first call took {duration(first)}, {observations.ratio(first, steady)} times a steady one. "
+                "It was a warm-up call, and is in no figure above; --no-warmup records it.",
             )
         return
     first, *later = trial.explanation.steps
@@ -72,8 +71,8 @@ def _cold_start(trial: Trial) -> Iterator[Point]:
     steady = median(step.ms for step in later)
     text = f"The first step took {duration(first.ms)}, and the median of the later ones {duration(steady)}."
     if first.ms <= COLD_RATIO * steady:
-        text += " At this size, the cost of a first call is small beside the work."
+        text += " In this run, the first call did not stand out."
     else:
-        text += f" That is {times(first.ms / steady)} times as much: a first call sets things up."
+        text += f" That is {observations.ratio(first.ms, steady)} times as much: a first call sets things up."
         text += " It is left out of the figures, as it should be from any benchmark." * (not first.counted)
     yield Point("Cold start", text)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from torchwhy.analysis.activity import DISPATCH_NS
+from torchwhy.analysis.verdict import MAJOR_SHARE, TOGETHER_SHARE
 from torchwhy.knowledge.kernels import family_of, parts_of, short_name
 from torchwhy.knowledge.operators import is_view
 from torchwhy.lab.lesson import Point
@@ -15,6 +17,7 @@ from torchwhy.wording import duration, listed, percent
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm")
 MAX_KERNELS = 5
 NOTABLE_DISTORTION = 1.4
+DISPATCH = f"the first {DISPATCH_NS // 1000} µs of each stretch inside an operator"
 
 
 def kernels_word(trial: Trial) -> str:
@@ -23,34 +26,63 @@ def kernels_word(trial: Trial) -> str:
     return f"{count} {'GPU operation' if trial.on_gpu else 'working operator'}{'s' * (count != '1')}"
 
 
+def shown(ms: float) -> float:
+    """As `duration` rounds it, so that a reader's own arithmetic gives our result."""
+    return float(f"{ms:.3g}")
+
+
+def ratio(ms: float, other_ms: float) -> str:
+    return times(shown(ms) / shown(other_ms))
+
+
 def speed(comparison: Comparison, before: str, after: str) -> str:
-    steps = f"{duration(comparison.b.step_ms)} a step {after}, against {duration(comparison.a.step_ms)} {before}"
+    old, new = comparison.a.step_ms, comparison.b.step_ms
+    step = "a step" if comparison.b.step_basis == "unprofiled" else "a profiled step"
+    steps = f"It takes {duration(new)} {step} {after}, against {duration(old)} {before}"
     if comparison.verdict not in ("faster", "slower") or not comparison.ratio or not comparison.ratio_range:
-        return f"It takes {steps}, which one recording of each cannot tell from noise."
-    low, ratio, high = sorted(
-        1 / each if comparison.verdict == "faster" else each for each in (comparison.ratio, *comparison.ratio_range)
+        return f"{steps}, which one recording of each cannot tell from noise."
+    measured = f"{ratio(old, new)} times as fast" if new < old else f"{ratio(new, old)} times as slow"
+    faster = comparison.verdict == "faster"
+    low, judged, high = sorted(1 / each if faster else each for each in (comparison.ratio, *comparison.ratio_range))
+    interval = f"({times(low)} to {times(high)})"
+    if not comparison.drift:
+        return f"{steps}: {measured} {interval}."
+    return (
+        f"{steps}: {measured}. But work that did not change also took {percent(abs(comparison.drift - 1))} "
+        f"{'more' if comparison.drift > 1 else 'less'} time {after}. If that is the machine's doing, the change itself "
+        f"makes it {times(judged)} times as {'fast' if faster else 'slow'} {interval}."
     )
-    change = "as fast" if comparison.verdict == "faster" else "as slow"
-    return f"It takes {steps}: {times(ratio)} times {change} ({times(low)} to {times(high)})."
+
+
+def legend(trial: Trial) -> str:
+    """How to read a share of compute beside a verdict."""
+    compute = "the time that kernels run" if trial.on_gpu else f"operator time beyond {DISPATCH}"
+    return (
+        f"Compute is {compute}. Another cause is the bound once it takes {percent(MAJOR_SHARE)} of the step, or all "
+        f"others together {percent(TOGETHER_SHARE)}, even if compute is the largest."
+    )
 
 
 def regime(trial: Trial) -> str:
-    explanation = trial.explanation
-    step, compute, overhead = (duration(ms) for ms in (explanation.step_ms, trial.ms("compute"), trial.ms("overhead")))
-    shares = percent(trial.share("compute")), percent(trial.share("overhead"))
+    explanation, step = trial.explanation, duration(trial.explanation.step_ms)
+    compute, overhead = (f"{duration(trial.ms(c))} ({percent(trial.share(c))})" for c in ("compute", "overhead"))
+    calls = "getting from Python to the kernels" if trial.on_gpu else f"calls: Python, and {DISPATCH}"
     if explanation.verdict == "overhead":
-        work = f"the kernels' own work is {compute} ({shares[0]})"
-        if not trial.ms("compute"):
-            work = "the arithmetic is over too quickly for the trace to tell it from the call"
+        work = f"The kernels run for {compute}."
+        if not trial.on_gpu:
+            work = "That includes some arithmetic, or all of a tiny kernel's: a trace cannot tell it from the call."
+        if trial.ms("compute") > trial.ms("overhead"):
+            work += f" Compute is larger, at {percent(trial.share('compute'))}, but the waste decides the verdict."
         return (
-            f"Overhead-bound. Of a step of {step}, {overhead} ({shares[1]}) goes to getting from Python to the "
-            f"kernels, and {work}. A faster kernel does nothing about that cost; fewer and larger calls do."
+            f"Overhead-bound. Of a step of {step}, {overhead} goes to {calls}. {work} "
+            "Fewer and larger calls spread the cost of calling over more work."
         )
     if explanation.verdict == "compute":
-        rest = f"Getting there from Python adds {overhead} ({shares[1]}), which is all that cheaper calls could win."
+        work = "the kernels' own work" if trial.on_gpu else "long stretches of work inside operators"
+        rest = f"Overhead is {overhead}, which is the most that cheaper calls could win."
         if trial.on_gpu and not trial.ms("overhead"):
             rest = "The CPU queues each kernel while the last one still runs, so cheaper calls would win nothing."
-        return f"Compute-bound. Of a step of {step}, {compute} ({shares[0]}) is the kernels' own work. {rest}"
+        return f"Compute-bound. Of a step of {step}, {compute} is {work}. {rest}"
     return f"Neither, in this run. {explanation.summary}"
 
 
@@ -101,7 +133,7 @@ def chain(trial: Trial) -> Iterator[Point]:
         end = (
             "The last one runs on the GPU; the CPU only queues it, and moves on."
             if trial.on_gpu
-            else "On a CPU the trace ends there: the kernel runs inside that operator, as its self time."
+            else "On a CPU the trace ends there: that operator's self time is both its dispatch and its kernel."
         )
         yield Point("From Python to the kernel", f"The heaviest chain is {' > '.join(names)}. {end}")
 
@@ -114,7 +146,7 @@ def views(trial: Trial) -> Iterator[Point]:
             "Only metadata",
             f"{listed([row['name'] for row in rows], 6)} change sizes and strides, and move no data"
             f"{': none launches a kernel' * trial.on_gpu}. Their {how_many(calls)} calls a step take {duration(ms)} "
-            "of CPU time under the profiler, which is the price of dispatch alone.",
+            "of CPU time under the profiler, which is the price of calling and recording them.",
         )
 
 
@@ -126,7 +158,7 @@ def kernels(trial: Trial) -> Iterator[Point]:
     ]
     if not entries:
         return
-    text = f"A step is {kernels_word(trial)}: {listed(entries, MAX_KERNELS)}."
+    text = f"A step is {kernels_word(trial)}, with these times under the profiler: {listed(entries, MAX_KERNELS)}."
     if trial.on_gpu and (family := family_of(ranked[0][0])):
         parts = parts_of(ranked[0][0])
         told = [f"{aspect.lower()}: {parts[aspect]}" for aspect in ("Data type", "Tensor cores") if aspect in parts]

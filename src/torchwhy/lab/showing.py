@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from torchwhy.lab.lesson import Lesson
+from torchwhy.lab.observations import legend
 from torchwhy.lab.trial import Trial
 from torchwhy.render import formats
 from torchwhy.render.plot import Axis, Series
@@ -77,7 +78,7 @@ def _results(lesson: Lesson, style: Style) -> list[str]:
         step = f"{duration(times[row]):>8} {style.paint(bar(length / max(lengths), size), 'blue')}"
         compute = f"{percent(trial.share('compute')):>4} {style.paint(bar(trial.share('compute'), size), 'green')}"
         lines.append(f"{fit(trial.title, width)}{step}  {compute}  {trial.explanation.verdict}")
-    return lines
+    return [*lines, *(style.paint(line, "dim") for line in style.wrap(legend(lesson.subject)))]
 
 
 def lesson_html(question: str, lesson: Lesson) -> str:
@@ -102,6 +103,7 @@ def lesson_html(question: str, lesson: Lesson) -> str:
         question=question,
         setup=_setup(lesson),
         lesson=lesson,
+        legend=legend(lesson.subject),
         plots=plots,
         longest_ms=max(trial.explanation.step_ms for trial in lesson.trials),
         exhibits=[(heading, body.splitlines()) for heading, body in _exhibits(lesson, Style(width=140))],

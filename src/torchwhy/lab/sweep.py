@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torchwhy.analysis.verdict import MAJOR_SHARE
 from torchwhy.lab.bench import Bench, TrialFailed
 from torchwhy.lab.lesson import Choices, Lesson, Point, Sweep
+from torchwhy.lab.observations import ratio
 from torchwhy.lab.trial import Trial
 from torchwhy.wording import listed, percent, scaled
 
@@ -75,16 +76,16 @@ def _answer(sizes: list[int], trials: list[Trial], crossover: tuple[int, int] | 
 def _points(sizes: list[int], trials: list[Trial], batch: int) -> Iterator[Point]:
     times = [trial.explanation.step_ms for trial in trials]
     flat = next((count for count, ms in enumerate(times) if ms > 2 * times[0]), len(times)) - 1
-    if flat:
+    if flat and trials[0].explanation.verdict == "overhead":
         yield Point(
             "Small sizes",
             f"Size {sizes[flat]} has {8**flat:,} times the arithmetic of size {sizes[0]}, and takes "
-            f"{times[flat] / times[0]:.1f} times as long. The time of a call sets the pace, not the work in it.",
+            f"{ratio(times[flat], times[0])} times as long. So most of the smallest step is the cost of calling.",
         )
     if len(trials) > 1 and trials[-1].explanation.verdict == "compute":
         rate = scaled(2 * batch * sizes[-1] ** 3 / times[-1] * 1000, "FLOP/s")
         yield Point(
             "Large sizes",
-            f"From size {sizes[-2]} to {sizes[-1]}, 8 times the arithmetic takes {times[-1] / times[-2]:.1f} times as "
-            f"long, and the machine reaches {rate}.",
+            f"From size {sizes[-2]} to {sizes[-1]}, 8 times the arithmetic takes {ratio(times[-1], times[-2])} "
+            f"times as long, and the machine reaches {rate}.",
         )
