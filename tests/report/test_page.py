@@ -331,3 +331,25 @@ def test_generation_shows_prefill_and_decode(tmp_path, visit):
     expect(page.locator("#generation")).to_contain_text(re.compile("Compute-bound.*Decode.*Overhead-bound", re.DOTALL))
     page.fill(SEARCH, '"decode"')
     expect(page.locator("#timeline output")).to_have_text("5 matches")
+
+
+def test_the_roofline_names_what_it_leaves_out(tmp_path):
+    trace = TraceBuilder().step(0, 0, 1000).op("aten::mm", 0, 200, **SHAPES).op("aten::sort", 300, 900)
+    html = report(trace.write(tmp_path)).html
+    assert "covers 25% of the operators" in html and "<code>aten::sort</code> (75%)." in html
+
+
+def test_on_a_phone_slash_searches_and_no_title_or_figure_is_cut(job, visit):
+    page = visit(job)
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.keyboard.press("/")
+    expect(page.locator(SEARCH)).to_be_focused()
+    expect(page.locator(SEARCH)).to_be_in_viewport()
+    assert page.locator(".titles span").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
+    page.click("[data-table=kernel]")
+    cut = """cells => cells.filter(cell => {
+        const { left, right } = cell.getBoundingClientRect();
+        const edge = cell.closest(".scroll").getBoundingClientRect().right;
+        return left < edge - 2 && right > edge + 2;
+    }).length"""
+    assert page.locator("#tables td.number").evaluate_all(cut) == 0

@@ -1,13 +1,20 @@
 """The roofline plot: each operator's rate against its arithmetic per byte."""
 
-import msgspec
+from collections import Counter
 
+import msgspec
+import numpy as np
+
+from torchwhy.analysis.arithmetic import has_formula
 from torchwhy.analysis.peaks import Peak
 from torchwhy.analysis.roofline import Rate, operator_rates
 from torchwhy.analysis.views import Selection
+from torchwhy.trace import nesting
+from torchwhy.trace.arrays import NONE, match_names, sum_by, take
 
 MAX_POINTS = 120
 LEAST_SHARE = 0.005  # of the largest operator's time
+MAX_LEFT_OUT, LEAST_LEFT_OUT_SHARE = 4, 0.01
 
 
 class Point(msgspec.Struct, frozen=True):
@@ -29,6 +36,8 @@ class Roofline(msgspec.Struct, frozen=True):
     roofs: list[Roof] = []
     bandwidth: float | None = None
     missing: str = ""
+    covered: float = 0  # the points' share of the GPU's busy time, or of the operators' time on a CPU
+    left_out: list[tuple[str, float]] = []  # the operators with most of the rest, and their shares
 
 
 def roofline(selection: Selection, peak: Peak) -> Roofline:
@@ -50,7 +59,27 @@ def roofline(selection: Selection, peak: Peak) -> Roofline:
     intensities = [point.flops_per_byte for point in points]
     peaks = sorted({point.rate.peak_tflops for point in points if point.rate.peak_tflops}, reverse=True)
     roofs = [_roof(tflops, peak.bandwidth, min(intensities), max(intensities)) for tflops in peaks]
-    return Roofline(points, roofs, peak.bandwidth)
+    rest, whole = _time_by_operator(selection)
+    for point in points:
+        rest[point.rate.name] -= point.rate.ns
+    left_out = [(name, ns / whole) for name, ns in rest.most_common(MAX_LEFT_OUT) if ns >= LEAST_LEFT_OUT_SHARE * whole]
+    covered = min(sum(point.rate.ns for point in points) / whole, 1)
+    return Roofline(points, roofs, peak.bandwidth, covered=covered, left_out=left_out)
+
+
+def _time_by_operator(selection: Selection) -> tuple[Counter[str], int]:
+    """With the whole. As in the plot, an operator that has a formula also has the time of those that it calls."""
+    host, device = selection.events.host, selection.events.device
+    known = match_names(host.names, host.name, has_formula) & host.is_operator
+    owner = nesting.nearest(host.parent, nesting.outermost(host.parent, known))
+    owner = np.where(owner == NONE, nesting.nearest(host.parent, host.is_operator), owner)
+    if len(device):
+        owner, ns = take(owner, device.launch), device.duration * selection.work
+    else:
+        own = host.duration - sum_by(host.parent, host.duration, len(host))
+        ns = own * ((owner != NONE) & selection.time.covers(host.start))
+    totals = sum_by(take(host.name, owner), ns, len(host.names))
+    return Counter({host.names[code]: int(totals[code]) for code in np.flatnonzero(totals)}), max(int(ns.sum()), 1)
 
 
 def _roof(tflops: float, gb_per_s: float | None, low: float, high: float) -> Roof:

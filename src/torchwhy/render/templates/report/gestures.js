@@ -119,7 +119,6 @@ function keys(timeline, pointer) {
     d: () => timeline.pan(KEY_PAN * timeline.width),
     f: () => timeline.selected === NONE || timeline.focus(timeline.selected),
     0: () => timeline.fit(),
-    "/": () => timeline.root.querySelector("input")?.focus(),
     escape: () => {
       timeline.select(NONE);
       timeline.highlight({ evidence: null });
@@ -136,6 +135,13 @@ function keys(timeline, pointer) {
     const { top, bottom } = timeline.scroller.getBoundingClientRect();
     const isTyping = event.target instanceof HTMLInputElement;
     if (isTyping || event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey) return;
+    const search = timeline.root.querySelector("input");
+    if (event.key === "/" && search) {
+      event.preventDefault();
+      if (bottom < 80 || top > innerHeight - 80) timeline.root.scrollIntoView();
+      search.focus();
+      return;
+    }
     // With two timelines in sight, keys go to the one that has the focus or the pointer.
     const chosen = event.target instanceof HTMLCanvasElement ? event.target : document.querySelector("canvas:hover");
     if (chosen ? chosen !== timeline.canvas : bottom < 80 || top > innerHeight - 80) return;
