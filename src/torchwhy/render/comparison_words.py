@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from torchwhy.knowledge.kernels import parts_of, short_name
 from torchwhy.render import words
-from torchwhy.results.comparison import Change, Comparison, Kernel, Side
+from torchwhy.results.comparison import Change, Comparison, Kernel, MemoryPart, Side
 from torchwhy.results.explanation import Finding
 from torchwhy.results.kernel_changes import how_many
 from torchwhy.results.splits import DRIFT, UNPROFILED
-from torchwhy.wording import counted, duration, last_folders, listed, size
+from torchwhy.wording import counted, duration, last_folders, listed, scaled, size
 
 SMALLEST_SHARE = 0.005  # of the longer step
 SMALLEST_MEMORY_SHARE = 0.02
+LEAST_MIB_BYTES = 10_000  # less would read as 0.00 MiB
 
 
 def signed(ms: float) -> str:
@@ -68,7 +69,7 @@ def finding_lines(comparison: Comparison) -> Iterator[tuple[str, Finding, str]]:
 
 
 def remaining_sentence(comparison: Comparison) -> str:
-    rules = [finding.rule for finding in comparison.findings.remaining]
+    rules = list(dict.fromkeys(finding.rule for finding in comparison.findings.remaining))
     return f"In both: {listed(rules)}." if rules else ""
 
 
@@ -108,20 +109,27 @@ def memory_sentence(comparison: Comparison) -> str:
 
 
 def holder_rows(comparison: Comparison, most: int) -> list[list[str]]:
-    """The holders that account for a notable change in the peak."""
+    """The holders that account for a notable change in the peak, and one row for the rest, so that they add up."""
     if not (memory := comparison.memory):
         return []
     least = SMALLEST_MEMORY_SHARE * max(memory.a_bytes, memory.b_bytes)
-    parts = [part for part in memory.by_holder if abs(part.change_bytes) >= least and abs(memory.change_bytes) >= least]
+    if abs(memory.change_bytes) < least:
+        return []
+    shown = [part for part in memory.by_holder if abs(part.change_bytes) >= least][: most or None]
+    rest = [part for part in memory.by_holder if part not in shown]
+    if len(rest) > 1:
+        ours, theirs = sum(part.a_bytes for part in rest), sum(part.b_bytes for part in rest)
+        rest = [MemoryPart(f"{len(rest):,} others", ours, theirs, theirs - ours)]
     return [
         [
             part.name,
             *(size(each) if each else "-" for each in (part.a_bytes, part.b_bytes)),
             _signed_size(part.change_bytes),
         ]
-        for part in parts[: most or None]
+        for part in (shown and [*shown, *rest])
     ]
 
 
 def _signed_size(change: int) -> str:
-    return f"{'+' if change > 0 else '-'}{size(abs(change))}"
+    amount = size(abs(change)) if abs(change) >= LEAST_MIB_BYTES else scaled(abs(change), "B")
+    return f"{'+' if change > 0 else '-'}{amount}" if change else "0"

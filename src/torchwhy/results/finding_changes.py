@@ -1,10 +1,20 @@
 """The findings that one side has and the other has not."""
 
+from collections.abc import Iterable
+
+import msgspec
+
 from torchwhy.results.comparison import Findings
 from torchwhy.results.explanation import Explanation, Finding
 
 STRAGGLER = "straggler"
 BORDERLINE_SHARE = 0.06  # of the step: a finding this small comes and goes between runs
+# These are about the whole job. Their line is only where most of the evidence lies, and can change while they stay.
+JOB_WIDE = {
+    "allocator-retries", "dataloader-wait", "decode-bandwidth", "exposed-communication", "float32-matmul",
+    "garbage-collection", "grad-in-inference", "kernel-variance", "memory-fragmentation", "no-kv-cache",
+    "small-operators", "too-few-workers", "unfused-elementwise", "worker-restart",
+}  # fmt: skip
 
 
 def finding_changes(a: list[Explanation], b: list[Explanation]) -> Findings:
@@ -18,25 +28,39 @@ def finding_changes(a: list[Explanation], b: list[Explanation]) -> Findings:
         if finding.cause == "communication" and finding.rule != STRAGGLER and any(map(_has_straggler, others)):
             return False
         small = (finding.gain_ms or 0) < BORDERLINE_SHARE * own.step_ms
-        seen = any(finding.rule in (*each.folded, *(found.rule for found in each.findings)) for each in others)
+        seen = any(finding.rule in each.folded or _is_among(finding, each.findings) for each in others)
         return others[0].verdict != "unknown" and not (small and seen)
 
-    fixed = [each for rule, each in ours.items() if rule not in theirs and is_absent(each, a[0], b)]
-    new = [each for rule, each in theirs.items() if rule not in ours and is_absent(each, b[0], a)]
-    return Findings(
-        fixed, new, [each for rule, each in theirs.items() if rule in ours or (rule in a[0].folded and each not in new)]
-    )
+    fixed = [each for each in ours if not _is_among(each, theirs) and is_absent(each, a[0], b)]
+    new = [each for each in theirs if not _is_among(each, ours) and is_absent(each, b[0], a)]
+    remaining = [each for each in theirs if _is_among(each, ours) or (each.rule in a[0].folded and each not in new)]
+    return Findings(fixed, new, remaining)
 
 
 def _has_straggler(explanation: Explanation) -> bool:
     return any(finding.rule == STRAGGLER for finding in explanation.findings)
 
 
-def _usual(runs: list[Explanation]) -> dict[str, Finding]:
-    """The largest finding of each rule that fires in most of the runs."""
-    fired = [{finding.rule for finding in run.findings} for run in runs]
-    usual: dict[str, Finding] = {}
-    for finding in (each for run in runs for each in run.findings):
-        if 2 * sum(finding.rule in rules for rules in fired) > len(runs):
-            usual.setdefault(finding.rule, finding)
+def _is_among(finding: Finding, others: Iterable[Finding]) -> bool:
+    return any(finding.rule == each.rule and not _lie_apart(finding, each) for each in others)
+
+
+def _lie_apart(a: Finding, b: Finding) -> bool:
+    """Lines go by their text, and functions by their name, since an edit moves them."""
+    if a.rule in JOB_WIDE or not a.where or not b.where:
+        return False
+    if a.where.source and b.where.source:
+        return a.where.source != b.where.source
+    if a.where.function or b.where.function:
+        return bool(a.where.function and b.where.function) and a.where.function != b.where.function
+    return a.where.line != b.where.line
+
+
+def _usual(runs: list[Explanation]) -> list[Finding]:
+    """The faults that most of the runs have. One that they put at different lines is kept, with no line."""
+    found = [finding for run in runs for finding in run.findings]
+    usual: list[Finding] = []
+    for finding in (*found, *(msgspec.structs.replace(each, where=None) for each in found)):
+        if not _is_among(finding, usual) and 2 * sum(_is_among(finding, run.findings) for run in runs) > len(runs):
+            usual.append(finding)
     return usual
