@@ -5,9 +5,14 @@ from itertools import pairwise
 
 import pytest
 from builder import Loop, TraceBuilder, random_trace
+from msgspec.structs import replace
 from support import GPU_FIXTURES, ROOT
 
-from torchwhy import TorchwhyError, diff
+from torchwhy import TorchwhyError, diff, explain
+from torchwhy.render.comparison_words import holder_rows
+from torchwhy.results.comparison import MemoryPart
+from torchwhy.results.explanation import Finding, Where
+from torchwhy.results.finding_changes import finding_changes
 
 SPLITS = ["by_cause", "by_phase", "by_line", "by_module", "by_operator"]
 HOSTILE = "\x1b[2J<img src=x onerror=alert(1)>|[a](http://b)"
@@ -191,6 +196,23 @@ def test_findings_that_came_and_went():
     assert "pageable-copy" in [finding.rule for finding in result.findings.new]
 
 
+def test_one_rule_at_another_line_is_another_finding(save):
+    job = explain(save(cpu_job()))
+
+    def run(rule, line, source):
+        where = Where("train.py", line, source, None)
+        return replace(job, findings=[Finding(rule, "host", "", 2, (1, 3), "high", where, None, "", "", "")], folded=[])
+
+    def counts(a, b):
+        found = finding_changes(a, b)
+        return len(found.fixed), len(found.new), len(found.remaining)
+
+    step, moved, sleep = (run("slow-python", *at) for at in ((9, "opt.step()"), (10, "opt.step()"), (9, "sleep(1)")))
+    assert counts([step], [sleep]) == (1, 1, 0)
+    assert counts([step], [moved]) == counts([step, sleep], [sleep]) == (0, 0, 1)
+    assert counts([run("small-operators", 1, "f(x)")], [run("small-operators", 2, "g(x)")]) == (0, 0, 1)
+
+
 def test_the_change_in_peak_memory(save):
     def job(megabytes):
         trace = gpu_job(lambda job: job.run("aten::mm", 500))
@@ -203,6 +225,10 @@ def test_the_change_in_peak_memory(save):
     result = diff(job(100), job(40))
     assert result.memory.change_bytes == -60 << 20 == sum(part.change_bytes for part in result.memory.by_holder)
     assert "100 MiB in A, 40.0 MiB in B (-60.0 MiB)" in repr(result)
+    assert "(+512 B)" in repr(replace(result, memory=replace(result.memory, change_bytes=512)))
+    parts = [MemoryPart(name, 20 << 20, 0, -20 << 20) for name in "abcd"] + [MemoryPart("e", 0, 20 << 20, 20 << 20)]
+    rows = holder_rows(replace(result, memory=replace(result.memory, by_holder=parts)), 2)
+    assert rows[2:] == [["3 others", "40.0 MiB", "20.0 MiB", "-20.0 MiB"]]
 
 
 def test_snapshots_are_compared_by_memory_alone():
@@ -290,14 +316,15 @@ def test_the_gate_sets_the_exit_status(save, cli):
     old, new = save(cpu_job()), save(cpu_job(planted=0.15))
     tripped = cli("diff", old, new, "--fail-if-slower", "5", "--json")
     assert tripped.returncode == 1 and json.loads(tripped.stdout) == diff(old, new).to_dict()
-    assert cli("diff", old, new, "--fail-if-slower", "20").returncode == 0
+    assert cli("diff", old, new, "--fail-if-slower", "20%").returncode == 0
     assert cli("diff", new, old, "--fail-if-slower", "5").stdout.startswith("Faster")
 
 
 def test_bad_input_is_one_line_and_overwrites_nothing(save, cli):
     run = save(cpu_job())
     before = (run / "run.json").read_bytes()
-    for arguments in (["missing"], [run, "--fail-if-slower", "nan"], [run, "-o", run / "run.json"]):
+    (mine := run.with_name("mine.html")).write_text("<!doctype html>")
+    for arguments in (["missing"], [run, "--fail-if-slower", "nan"], [run, "-o", run / "run.json"], [run, "-o", mine]):
         done = cli("diff", run, *arguments)
         assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
     assert (run / "run.json").read_bytes() == before

@@ -75,3 +75,34 @@ def test_any_trace_gets_a_report(tmp_path):
 def test_real_traces_get_small_reports(corpus):
     for name in ("tracelens/xdit_sd3.5", "odd/windows_invalid_backslashes", "tracelens/mi210_gpu_only"):
         assert 50_000 < len(report(corpus / f"{name}.json.gz").html) < 5e6
+
+
+WRITERS = {"report": lambda source, path: report(source).save(path), "export": export}
+
+
+@pytest.mark.parametrize(("kind", "other"), [("report", "export"), ("export", "report")])
+def test_only_an_output_of_the_same_kind_is_replaced(tmp_path, kind, other):
+    trace, write = training_trace().write(tmp_path), WRITERS[kind]
+    theirs = {
+        "train.py": b"print(1)",
+        "__init__.py": b"",
+        "mine.report.html": b"<!doctype html><title>torchwhy report</title>",
+        "mine.perfetto.json": trace.read_bytes(),
+        "broken.gz": b"\x1f\x8b\x08 not gzip at all",
+        "other": WRITERS[other](trace, tmp_path / "other").read_bytes(),
+        "diff.html": torchwhy.diff(trace, trace).to_html().encode(),
+    }
+    for name, content in theirs.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(torchwhy.TorchwhyError, match="not overwritten"):
+            write(trace, tmp_path / name)
+        assert (tmp_path / name).read_bytes() == content
+    for name in ("ours", "ours.gz"):
+        assert write(trace, tmp_path / name) == write(trace, tmp_path / name)
+
+
+@pytest.mark.parametrize("command", ["report --steps 1", "export", "diff job.json"])
+def test_a_trailing_slash_names_a_folder(cli, tmp_path, command):
+    done = cli(*command.split(), training_trace().write(tmp_path / "job.json"), "-o", "new/deep/")
+    assert done.returncode == 0 and "(0.0 " not in done.stdout
+    assert len(list((tmp_path / "new" / "deep").iterdir())) == 1

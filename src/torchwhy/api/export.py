@@ -10,8 +10,6 @@ from torchwhy.api.saving import Inputs, replacing
 from torchwhy.errors import TorchwhyError
 from torchwhy.trace.kinds import Note
 
-SUFFIX = ".perfetto.json"
-
 
 def export(
     source: reading.Source,
@@ -46,7 +44,7 @@ def export_with_notes(
         )
     if not events.files or not all(file.is_file() for file in events.files):
         raise TorchwhyError("An export reads its trace more than once, so it needs a trace file that is on disk.")
-    target = Inputs(source, events.files).output(path, SUFFIX)
+    target = Inputs(source, events.files).output(path, "export")
     rewriter = Rewriter(events, Scope(steps, device))
     with (
         replacing(target) as file,

@@ -11,8 +11,6 @@ from torchwhy.api.saving import Inputs, save_text
 if TYPE_CHECKING:
     from torchwhy.results.explain import Examined
 
-SUFFIX = ".report.html"
-
 
 class Report:
     """A page that opens offline. A notebook shows it, and `html` is its text."""
@@ -28,7 +26,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str] | None = None) -> Path:
         """Write the page, and return where. By default it goes to the current folder, named after the input."""
-        return save_text(self._inputs.output(path, SUFFIX), self.html)
+        return save_text(self._inputs.output(path, "report"), self.html)
 
     def __repr__(self) -> str:
         return repr(self.explanation)

@@ -1,16 +1,23 @@
 """Writing a result to a file: whole or not at all."""
 
+import gzip
 import os
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from torchwhy.errors import TorchwhyError
 
 _TRACE_SUFFIXES = re.compile(r"(?:\.(?:pt|trace|json|pickle|pkl|gz|zst|xz|bz2))+$", re.IGNORECASE)
 _OUR_OUTPUT = re.compile(r"\.html?$|\.perfetto\.json(?:\.gz)?$")
+_HEAD_BYTES = 512
+
+Kind = Literal["report", "export", "diff"]
+_SUFFIXES = {"report": ".report.html", "export": ".perfetto.json", "diff": ".diff.html"}
+_MARK = r'<!doctype html>.*<meta name="generator" content="torchwhy {0}">|\{{"generator":"torchwhy {0}"'
 
 
 class Inputs:
@@ -20,14 +27,18 @@ class Inputs:
         self._source = Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else None
         self._paths = [path.absolute() for path in (self._source, *files) if path]
 
-    def output(self, wanted: str | os.PathLike[str] | None, suffix: str) -> Path:
+    def output(self, wanted: str | os.PathLike[str] | None, kind: Kind) -> Path:
         """The file to write. A folder, or nothing, gets one that is named after the input."""
         path = Path(wanted or "").expanduser()
-        if os.path.isdir(path):
+        if os.path.isdir(path) or os.path.basename(wanted or "") in ("", ".", ".."):
             name = _TRACE_SUFFIXES.sub("", self._source.resolve().name) if self._source else ""
-            path /= (name[:200] or "torchwhy") + suffix
+            path /= (name[:200] or "torchwhy") + _SUFFIXES[kind]
         if os.path.exists(path) and any(self._holds(each, path) for each in self._paths):
             raise TorchwhyError(f"{path} is part of the input, which is never overwritten. Choose another file.")
+        if os.path.isfile(path) and not (_is_ours(path, kind) or _is_fresh_stdout(path)):
+            raise TorchwhyError(
+                f"{path} exists and is no torchwhy {kind}, so it is not overwritten. Choose another file, or remove it."
+            )
         return path
 
     @staticmethod
@@ -36,6 +47,23 @@ class Inputs:
         if path.resolve().is_relative_to(folder.resolve()) and not _OUR_OUTPUT.search(path.resolve().name):
             return True
         return os.path.exists(source) and path.samefile(source)
+
+
+def _is_ours(path: Path, kind: Kind) -> bool:
+    """By its first bytes, since anyone's file can have our kind of name."""
+    try:
+        with open(path, "rb") as file:
+            head = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file).read(_HEAD_BYTES)
+    except (OSError, EOFError, zlib.error):
+        return False
+    return bool(re.match(_MARK.format(kind).encode(), head, re.DOTALL))
+
+
+def _is_fresh_stdout(path: Path) -> bool:
+    """As in `-o /dev/stdout > page.html`."""
+    with suppress(OSError):
+        return not path.stat().st_size and os.path.samestat(path.stat(), os.fstat(1))
+    return False
 
 
 @contextmanager

@@ -1,5 +1,4 @@
-import math
-import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -19,6 +18,12 @@ def _more(flag: str, name: str) -> Any:
     return typer.Option(flag, metavar="PATH", help=f"A further run of {name}; may be repeated.", readable=False)
 
 
+def _percentage(text: str) -> float:
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*%?\s*", text)):
+        raise TorchwhyError(f"--fail-if-slower takes a percentage, 0 or more, such as 5 or 5%, not {text!r}.")
+    return float(found[1])
+
+
 def diff(
     a: Annotated[Path, _side("A", "Before: a trace, a run folder, a folder of run folders, or a quoted pattern.")],
     b: Annotated[Path, _side("B", "After: the same.")],
@@ -29,10 +34,13 @@ def diff(
         Literal["text", "json", "markdown"], typer.Option("--format", help="markdown: for a pull request.")
     ] = "text",
     page: Annotated[
-        Path | None, typer.Option("--output", "--html", "-o", metavar="FILE", help="Also write an HTML report.")
+        str | None, typer.Option("--output", "--html", "-o", metavar="FILE", help="Also write an HTML report.")
     ] = None,
-    fail_if_slower: Annotated[
-        float | None, typer.Option(metavar="PERCENT", help="Exit with status 1 if B is slower by more than this.")
+    gate: Annotated[
+        str | None,
+        typer.Option(
+            "--fail-if-slower", metavar="PERCENT", help="Exit with status 1 if B is slower by more than this."
+        ),
     ] = None,
     rows: Annotated[int, typer.Option("--limit", min=0, metavar="N", help="Rows in each split; 0 for all.")] = 4,
     steps: options.Steps = None,
@@ -42,20 +50,17 @@ def diff(
 ) -> None:
     """Say whether B is faster or slower than A, and what changed."""
     from torchwhy.api import comparing
+    from torchwhy.api.saving import Inputs, save_text
 
-    if fail_if_slower is not None and not (math.isfinite(fail_if_slower) and fail_if_slower >= 0):
-        raise TorchwhyError(f"--fail-if-slower takes a percentage, 0 or more, not {fail_if_slower:g}.")
-    if page and os.path.isfile(page) and page.suffix.lower() not in (".html", ".htm"):
-        raise TorchwhyError(f"{page} exists and is no HTML page, so it is not overwritten. Choose another file.")
+    fail_if_slower = None if gate is None else _percentage(gate)
+    target = Inputs(None, []).output(page, "diff") if page else None
     result = comparing.diff(
         [a, *(more_a or [])], [b, *(more_b or [])], steps=steps, rank=rank, device=device, cluster=cluster
     )
     from torchwhy.render.comparison_text import comparison_text
 
-    if page:
-        from torchwhy.api.saving import save_text
-
-        output.tell(f"wrote {save_text(page, result.to_html())}")
+    if target:
+        output.tell(f"wrote {save_text(target, result.to_html())}")
     if json or form == "json":
         output.show(result.to_json())
     else:

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +8,7 @@ from torchwhy.cli import options, output
 def export(
     path: options.TracePath,
     file: Annotated[
-        Path | None,
+        str | None,
         typer.Option(
             "--output",
             "-o",

@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +10,7 @@ from torchwhy.errors import TorchwhyError
 def report(
     path: options.TracePath,
     file: Annotated[
-        Path | None,
+        str | None,
         typer.Option("--output", "-o", metavar="FILE", help="By default NAME.report.html in the current folder."),
     ] = None,
     steps: options.Steps = None,

@@ -5,7 +5,7 @@ from typing import Any
 
 from torchwhy.api.report import report
 from torchwhy.cli import output
-from torchwhy.wording import printable
+from torchwhy.wording import printable, scaled
 
 
 def write_report(path: Path, file: str | Path | None, **options: Any) -> None:
@@ -14,4 +14,4 @@ def write_report(path: Path, file: str | Path | None, **options: Any) -> None:
 
 def announce(written: Path, then: str) -> None:
     if written.is_file() and not written.is_relative_to("/dev"):  # standard output may be the file itself
-        output.show(f"Wrote {printable(str(written))} ({written.stat().st_size / 1e6:.1f} MB). {then}")
+        output.show(f"Wrote {printable(str(written))} ({scaled(written.stat().st_size, 'B')}). {then}")

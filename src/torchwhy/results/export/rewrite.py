@@ -71,7 +71,8 @@ class Rewriter:
         rank = (
             {} if events.rank is None else {"distributedInfo": {"rank": events.rank, "world_size": events.world_size}}
         )
-        return {**header, "deviceProperties": devices, **rank}
+        # The generator comes first: by it, a later export knows that it may replace this file.
+        return {"generator": "torchwhy export", **header, "deviceProperties": devices, **rank}
 
     def chunks(self) -> Iterator[list[RawEvent]]:
         for path, offset in self._files:
