@@ -91,6 +91,27 @@ def test_a_change_in_everything_is_neither_blamed_on_a_line_nor_called_nothing(s
     assert result.ratio_range[0] <= result.ratio == pytest.approx(speed, 1e-3) and result.ratio <= result.ratio_range[1]
 
 
+def with_baseline(run, steps_ms):
+    manifest = json.loads((run / "run.json").read_text())
+    steps = [round(ms * 1e6) for ms in steps_ms]
+    manifest["ranks"][0] |= {"baseline_ns": steps, "baseline_total_ns": sum(steps)}
+    (run / "run.json").write_text(json.dumps(manifest))
+    return run
+
+
+@pytest.mark.parametrize("speed", [1.3, 1.38, 1.45])
+def test_the_same_work_on_a_slower_machine_passes_the_gate(save, speed):
+    assert diff(save(cpu_job()), save(cpu_job(speed, planted=0.02))).verdict == "unclear"
+
+
+def test_rare_long_steps_are_named_and_not_spread_over_the_lines(save):
+    result = diff(save(cpu_job()), with_baseline(save(cpu_job()), ([10] * 49 + [310]) * 2))
+    assert "In B, 2 of 100 steps" in result.remarks[0] and "adds 6.00 ms" in result.remarks[0]
+    assert "alike" not in repr(result) and result.blame is None
+    assert [part.change_ms for part in result.by_line] == pytest.approx([0, 0, 0, 6], abs=0.01)
+    assert_adds_up(result)
+
+
 def test_the_gate_on_a_drifting_machine(save):
     rng = random.Random(7)
 

@@ -73,4 +73,4 @@ def diff(
     if result.ratio is None:
         raise TorchwhyError("The gate cannot be judged: the two sides have no times to compare.")
     if result.verdict == "unclear" and result.ratio > 1 + fail_if_slower / 100:
-        output.tell("The gate passes, since the difference is within the noise.")
+        output.tell("The gate passes, since these runs cannot tell the difference from noise.")

@@ -9,6 +9,7 @@ from torchwhy.analysis.drift import Controlled, controlled_ratio
 from torchwhy.analysis.noise import HOST_DRIFT, SAME_WITHIN, Outcome, Ratio, jitter, time_ratio
 from torchwhy.analysis.steps import Status
 from torchwhy.results.sides import Recording, Runs
+from torchwhy.results.stalls import stall_remarks
 from torchwhy.trace.run import Site
 from torchwhy.wording import percent
 
@@ -42,7 +43,8 @@ def judge_speed(a: Runs, b: Runs, lines: Mapping[Site, Site], unlike: set[str]) 
         return Judgement("same", "The same: A and B are one recording.", 1, Ratio(1, 1, 1))
     controlled = _controlled(a, b, lines, measured) if unlike <= {"shapes"} else None
     ratio = _best(a, b, measured, controlled)
-    remarks = list(_noise_remarks(ratio, measured, controlled))
+    stalls = list(stall_remarks(a, b))
+    remarks = [*stalls, *_noise_remarks(ratio, measured, None if stalls else controlled)]
     return Judgement(ratio.outcome, _summary(ratio), measured.value, ratio, controlled, remarks)
 
 
@@ -80,7 +82,8 @@ def _best(a: Runs, b: Runs, measured: Ratio, controlled: Controlled | None) -> R
         if not plausible.holds(ratio.value):  # a machine that is fought over has uneven steps, and can be far slower
             unevenness = max(jitter(side.typical.timing) for side in (a, b))
             plausible = _measured(a, b, set(), SAME_SETTINGS_DRIFT + unevenness)
-    nearest = min(max(measured.value, ratio.low), ratio.high)
+    # The interval leans towards the measured ratio, which is no evidence where nothing stands out.
+    nearest = ratio.value if ratio.holds(1) else min(max(measured.value, ratio.low), ratio.high)
     if abs(log(measured.value / nearest)) > abs(log(nearest)):  # the controls, not the program, made most of it
         measured = plausible
     if not plausible.holds(ratio.value):
@@ -130,7 +133,7 @@ def _summary(ratio: Ratio) -> str:
     if ratio.outcome == "same":
         return f"The same: B takes {length}."
     if ratio.high > HOPELESS_RANGE * ratio.low:
-        return f"Unclear: B takes {length}. The timings are too uneven to tell, as on a busy machine."
+        return f"Unclear: B takes {length}. The timings are too uneven to tell."
     return f"Unclear: B takes {length}, and two runs of one job can differ by that much."
 
 

@@ -9,6 +9,7 @@ from torchwhy.results.comparison import Change
 from torchwhy.results.explanation import Where
 from torchwhy.results.findings import where_of
 from torchwhy.results.sides import Recording, Runs, summed
+from torchwhy.results.stalls import stalled_ms
 from torchwhy.trace.run import Site
 from torchwhy.wording import last_folders
 
@@ -25,10 +26,10 @@ class Splitter:
     def __init__(self, a: Runs, b: Runs, lines: Mapping[Site, Site], ratio: float | None) -> None:
         self._a, self._b, self._lines = a, b, lines
         self._unexplained = [side.mean(lambda each: each.breakdown.unexplained_ms) for side in (a, b)]
-        self._rest, self._scale = UNPROFILED, 1.0
+        self._rest, self._scales = UNPROFILED, (_without_stalls(a), _without_stalls(b))
         if ratio is not None:
             ours, theirs = (side.mean(lambda each: each.own_ms - each.breakdown.unexplained_ms) for side in (a, b))
-            self._rest, self._scale = DRIFT, ratio * ours / max(theirs, 1e-9)
+            self._rest, self._scales = DRIFT, (1, ratio * ours / max(theirs, 1e-9))
 
     def by_cause(self) -> list[Change]:
         return self._from_ledger(lambda each: each.explanation.ledger_ms, "unattributed")
@@ -89,11 +90,19 @@ class Splitter:
     def _changes(
         self, ours: Mapping[_Key, float], theirs: Mapping[_Key, float], change: Callable[[_Key, float, float], Change]
     ) -> list[Change]:
-        changes = [change(key, ours.get(key, 0), theirs.get(key, 0) * self._scale) for key in {**ours, **theirs}]
+        old, new = self._scales
+        changes = [change(key, ours.get(key, 0) * old, theirs.get(key, 0) * new) for key in {**ours, **theirs}]
         changes.sort(key=lambda each: (each.name in (PROFILER, "profiler"), -abs(each.change_ms), each.name))
         rest = self._a.step_ms - sum(each.a_ms for each in changes), self._b.step_ms - sum(e.b_ms for e in changes)
         smallest = 1e-9 * max(self._a.step_ms, self._b.step_ms) + 1e-10
         return [each for each in (*changes, _change(self._rest, *rest)) if abs(each.a_ms) + abs(each.b_ms) > smallest]
+
+
+def _without_stalls(side: Runs) -> float:
+    """The ledger is stretched to the mean step, but stalls that it never saw belong to none of its parts."""
+    explained = side.mean(lambda each: each.own_ms - each.breakdown.unexplained_ms)
+    stalled = side.mean(stalled_ms)
+    return min((side.mean(lambda each: each.own_ms) - stalled) / max(explained, 1e-9), 1) if stalled else 1
 
 
 def _change(name: str, a_ms: float, b_ms: float) -> Change:
