@@ -110,7 +110,9 @@ class Bench:
             shutil.rmtree(folder)
         # A loader's own workers compete for cores too.
         crowded = steps != "uneven" and latest["queued_share"] > CROWDED_SHARE
-        if crowded or (steps == "even" and trial.unsteadiness > DISTURBED_ABOVE):
+        # A pause between operators counts as Python, and in tiny steps a few short ones decide the verdict.
+        limit = RETRY_ABOVE if trial.explanation.verdict == "host" else DISTURBED_ABOVE
+        if crowded or (steps == "even" and trial.unsteadiness > limit):
             self.disturbed.append(title)
         return trial
 
