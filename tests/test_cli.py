@@ -105,3 +105,11 @@ def test_load_gives_linked_polars_frames():
     assert (operator["name"], trace.host["name"][gelu["launch"]]) == ("aten::gelu_backward", "cudaLaunchKernel")
     assert trace.host.row(operator["forward"], named=True)["name"] == "aten::gelu"
     assert operator["inputs"] == "float[4096, 4096], float[4096, 4096]"
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a full device")
+def test_a_full_disk_is_an_error_and_not_a_failed_gate(tmp_path):
+    command = [sys.executable, "-m", "torchwhy", "explain", training_trace().write(tmp_path)]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)

@@ -56,6 +56,21 @@ def test_a_missing_cache_is_found_without_any_kernels(tmp_path):
     )
 
 
+def test_a_context_that_is_cropped_has_no_cache_either(tmp_path):
+    job = Loop()
+    for length in range(70, 76):
+        forward(job, 64, 500)
+        job.run("aten::cat", 2, **{"Input Dims": [[[2, length], [2, 1]], []]})
+    assert torchwhy.explain(job.save(tmp_path)).findings[0].rule == "no-kv-cache"
+
+
+def test_beams_are_not_output(tmp_path):
+    job = Loop()
+    for length in (30, 1, 1, 1):
+        forward(job, length, 500, batch=6, width=3000)
+    assert torchwhy.explain(job.save(tmp_path)).generation.batch == 2
+
+
 def test_the_table_by_phase_and_of_one_phase(tmp_path):
     path = requests(Loop()).save(tmp_path)
     by_phase = torchwhy.table(path, by="phase").columns

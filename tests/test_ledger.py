@@ -1,10 +1,13 @@
 """Ledgers of built traces, against figures worked out by hand."""
 
+import json
 import random
 
 import pytest
-from builder import AUTOGRAD, LOADER, TraceBuilder, random_trace, training_trace
+from builder import AUTOGRAD, LOADER, Loop, TraceBuilder, random_trace, training_trace
 from support import codes, ledger_us
+
+import torchwhy
 
 
 def one_step(end=1000):
@@ -177,3 +180,21 @@ def test_an_optimizers_closure_is_not_the_optimizer(explain):
     trace.op("aten::mm", 0, 300, **{"Sequence number": 5}).op("aten::add_", 900, 1000)
     trace.op("MmBackward0", 300, 900, **{"Sequence number": 5, "Fwd thread id": 1})
     assert explain(trace).phases_ms == {"forward": 0.3, "backward": 0.6, "optimizer": 0.1}
+
+
+@pytest.mark.parametrize(("end", "finished"), [(30_000, True), (33_000, True), (60_000, False)])
+def test_a_wait_for_gloo_is_communication_however_late_its_label_closes(explain, end, finished):
+    trace = TraceBuilder().step(0, 0, 34_000).op("c10d::allreduce_", 0, 50).op("aten::t", 60, 100)
+    trace.label("gloo:all_reduce", 40, end, tid=7, finished=finished)
+    trace.op("torch.distributed.ddp.reducer::copy_bucket_to_grad", 30_020, 30_100).op("aten::mm", 30_100, 34_000)
+    assert explain(trace).ledger_ms["communication"] == pytest.approx(29.96, abs=0.05)
+
+
+def test_stalls_that_only_the_unprofiled_steps_had_are_not_spread_over_compute(tmp_path):
+    folder = Loop(gpu=None).repeat(lambda job: job.run("aten::mm", 18_000)).write_run(tmp_path)
+    run = json.loads((folder / "run.json").read_text())
+    baseline = [13_000_000] * 49 + [313_000_000]
+    run["ranks"][0] |= {"baseline_ns": baseline, "baseline_total_ns": sum(baseline)}
+    (folder / "run.json").write_text(json.dumps(run))
+    result = torchwhy.explain(folder)
+    assert (result.verdict, result.ledger_ms["unattributed"]) == ("unknown", pytest.approx(6))

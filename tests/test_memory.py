@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import accumulate
 
 import pytest
 from builder import Loop
@@ -48,6 +49,12 @@ def growth(job, fault):
     job.kept = [*getattr(job, "kept", []), job.make(4, "aten::exp")]
     if not fault and len(job.kept) > 2:  # a buffer of fixed length
         job.free(job.kept.pop(0))
+
+
+def joining(job, fault):
+    job.layers()
+    old, job.joined = getattr(job, "joined", None), job.make(10 + job.number * fault, "aten::cat")
+    job.free(*filter(None, [old]))
 
 
 def spike(job, fault):
@@ -131,6 +138,12 @@ def test_the_peak_and_its_holders_equal_a_plain_count(tmp_path, seed):
     assert sum(torchwhy.table(path, by="memory").columns["bytes"]) == job.most
 
 
+@pytest.mark.parametrize("fault", [True, False])
+def test_growth_through_cat(tmp_path, fault):
+    findings = torchwhy.explain(Heap().repeat(lambda job: joining(job, fault), 6).save(tmp_path)).findings
+    assert [(each.rule, each.bytes) for each in findings if each.cause == "memory"] == [("memory-growth", MIB)] * fault
+
+
 def test_steps_narrow_the_peak(tmp_path):
     path = Heap().repeat(lambda job: job.free(job.make(10 + job.number))).save(tmp_path)
     assert torchwhy.explain(path, steps=1).memory.peak_bytes == 11 * MIB
@@ -153,4 +166,22 @@ def test_a_real_cpu_trace_has_the_peak_of_its_own_events(tmp_path):
     profiler.export_chrome_trace(str(path := tmp_path / "trace.json"))
     events = [event for event in json.loads(path.read_text())["traceEvents"] if event["name"] == "[memory]"]
     memory = torchwhy.explain(path).memory
-    assert (memory.peak_bytes, memory.basis) == (max(e["args"]["Total Allocated"] for e in events), "recorded")
+    changes = [event["args"]["Bytes"] for event in sorted(events, key=lambda event: event["ts"])]
+    assert memory.basis == "recorded" and memory.peak_bytes == pytest.approx(max(accumulate(changes)), rel=0.01)
+
+
+def test_earlier_cycles_leave_nothing_in_a_cpu_peak(tmp_path):
+    import torch
+
+    def peak(repeat):
+        model, folder = torch.nn.Linear(512, 512), tmp_path / str(repeat)
+        plan = torch.profiler.schedule(wait=1, warmup=1, active=3, repeat=repeat)
+        keep = torch.profiler.tensorboard_trace_handler(str(folder))
+        with torch.profiler.profile(profile_memory=True, schedule=plan, on_trace_ready=keep) as profiler:
+            for _ in range(5 * repeat):
+                model.zero_grad()
+                model(torch.ones(8, 512)).sum().backward()
+                profiler.step()
+        return torchwhy.explain(folder).memory.peak_bytes
+
+    assert peak(4) == peak(1)

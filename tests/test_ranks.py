@@ -4,8 +4,10 @@ import json
 import random
 import shutil
 import sys
+from itertools import product
 
 import pytest
+from builder import LOADER, TraceBuilder
 from ranks import BYTES, TRANSFER_US, play, write
 from support import codes, rows
 
@@ -53,6 +55,32 @@ def test_ranks_that_take_turns_have_no_straggler(explain, seed):
     delays = {(rank, step): rng.randrange(2000) for rank in range(4) for step in range(20)}
     ranks = explain(play(steps=20, delay=lambda *key: delays[key])).ranks
     assert (ranks.straggler, ranks.summary) == (None, "No rank is consistently late.")
+
+
+def test_seven_steps_in_ten_can_be_chance_between_two_ranks(explain):
+    assert explain(play(2, 10, lambda rank, step: 900 * (rank == (step % 3 != 1)))).ranks.straggler is None
+
+
+def test_a_late_root_of_a_broadcast(explain):
+    traces = play(delay=late(0))
+    for event in (event for trace in traces for event in trace.events if "Collective name" in event["args"]):
+        event["args"]["Collective name"] = "broadcast"
+    assert explain(traces).ranks.straggler == 0
+
+
+def test_a_wait_that_a_broadcast_passes_on(explain):
+    """Rank 0 waits for rank 1 in a broadcast, which rank 2 leaves at once. So both come late to the all-reduce."""
+    traces = [TraceBuilder(pid=100 + rank, rank=rank) for rank in range(3)]
+    for step, (rank, trace) in product(range(8), enumerate(traces)):
+        at = 50_000 * step
+        arrives, leaves = at + 30_000 * (rank == 1), at + 100 + 30_000 * (rank != 2)
+        trace.step(step, at, at + 50_000).label(LOADER, at, arrives).op("c10d::broadcast_", arrives, arrives + 20)
+        trace.label("gloo:broadcast", arrives + 20, leaves, tid=7).op("aten::mm", leaves, leaves + 9000 - rank)
+        trace.label("gloo:all_reduce", leaves + 9000 - rank, at + 41_000, tid=7).op(
+            "aten::add", at + 41_001, at + 50_000
+        )
+    ranks = explain(traces).ranks
+    assert (ranks.straggler, ranks.straggler_cause) == (1, "input")
 
 
 def test_a_rank_that_stalls_now_and_then(explain):

@@ -330,6 +330,17 @@ def test_it_explains_itself(name):
     assert len(entry.details) == 4 and all(len(text) > 20 for text in entry.details.values())
 
 
+@pytest.mark.parametrize(("steps", "blamed"), [((2, 3, 9), False), ((1, 5, 9), True)], ids=["chance", "periodic"])
+def test_brief_stalls_are_blamed_on_a_line_only_if_they_have_a_period(tmp_path, steps, blamed):
+    def step(job):
+        job.line(3, "log(loss)")
+        job.run("aten::mm", 3000)
+        job.wait(4000 * (job.number in steps))
+
+    findings = torchwhy.explain(Loop(gpu=None).repeat(step, 12).save(tmp_path)).findings
+    assert [finding.rule for finding in findings] == ["slow-python"] * blamed
+
+
 def test_a_starved_job_is_not_told_about_precision(tmp_path):
     def step(job):
         load(job, 4000)

@@ -65,6 +65,30 @@ def test_a_bounded_history_is_no_leak_and_the_split_has_the_real_sizes(cli, tmp_
     assert (uses["temporaries"], uses["other"]) == pytest.approx((4 * MIB, others), rel=0.01)
 
 
+def test_evaluation_with_autograd_on_is_recorded_and_leaks(cli, tmp_path):
+    job = """
+        import torch
+        model, total = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.Tanh()), 0
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(30):
+            total = total + model(torch.ones(256, 512)).sum()
+    """
+    (leak,) = (finding for finding in run(cli, tmp_path, job)[1].findings if finding.cause == "memory")
+    assert (leak.bytes // MIB, leak.where.line) == (1, 6)
+
+
+def test_a_leak_that_is_rarer_than_a_step():
+    import torch
+
+    model, kept = torch.nn.Linear(4, 4), []
+    with torchwhy.profile() as recorded:
+        for step in range(6000):
+            model(torch.ones(4))
+            kept += [torch.empty(16, MIB)] if step == 20 else []
+    (leak,) = (finding for finding in recorded.explain().findings if finding.cause == "memory")
+    assert "64.0 MiB" in leak.evidence and (leak.where, leak.confidence) == (None, "low")
+
+
 def test_activations_equal_what_autograd_saves():
     import torch
 
@@ -99,7 +123,7 @@ with torch.inference_mode():
     for request in range(20):
         text = tokens = torch.ones(2, 9, dtype=torch.long)
         for _ in range(12):
-            tokens = model(tokens if cached else text)[:, -1:].argmax(-1)
+            tokens = model(tokens if cached else text[:, -12:])[:, -1:].argmax(-1)
             text = torch.cat([text, tokens], 1)
 """
 

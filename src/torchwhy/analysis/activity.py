@@ -118,6 +118,8 @@ class Activity:
         silent = np.flatnonzero(end - start > longer_than)
         owner, start, end = owner[silent], start[silent], end[silent]
         keep = self._own[owner] & self._at_work.covers(start) & (host.kind[owner] != Kind.TOOL)
+        # Gloo's labels are on threads of their own, beside whatever the job is doing.
+        keep &= (host.role[owner] != Role.COLLECTIVE) | (host.kind[owner] != Kind.LABEL) | (host.parent[owner] != NONE)
         return start[keep], end[keep], owner[keep]
 
     def _one_off(self, rows: Ints) -> Mask:
@@ -147,9 +149,10 @@ class Activity:
         ended = Intervals.union(np.maximum(outside.start[pause], start)[pause != NONE], end[pause != NONE])
         # Gloo closes its label late, or never. Then the call before a pause, or DDP's copy after it, tells.
         copies = match_names(host.names, host.name, lambda name: name.endswith("reducer::copy_bucket_to_grad"))
-        waits = np.isin(outside.start, host.end[calls]) | np.isin(outside.end, host.start[copies])
+        before_copy = Intervals.union(host.start[copies] - LONG_NS, host.start[copies] + 1)
+        waits = np.isin(outside.start, host.end[calls]) | before_copy.covers(outside.end)
         late = Intervals.union(np.where(host.finished[rows], np.maximum(start, end - LATE_LABEL_NS), start), end)
-        waits &= late.covers(outside.end)
+        waits &= late.covers(outside.end - 1)
         return ended.either(Intervals(outside.start[waits], outside.end[waits]))
 
 

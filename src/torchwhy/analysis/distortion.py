@@ -11,6 +11,7 @@ from torchwhy.trace.events import Events
 MAX_EVENT_NS = 5_000  # the most that recording one event is taken to cost
 MAX_REMOVED_SHARE = 0.8  # of one cause, on the strength of its events alone
 MISSED_SHARE = 0.2  # of the step
+STALL_RATIO, NOTABLE_SHARE = 5, 0.1
 MAX_GROWTH = 0.25  # of the host's time, when the unprofiled steps were the slower ones
 
 
@@ -30,22 +31,32 @@ def fit_to_baseline(events: Events, account: Account, baseline_ns: float) -> Fit
     on_device = profiled - on_host
     on_host[Cause.PROFILER] = 0
 
-    excess = on_host.sum() + on_device.sum() - baseline_ns
-    unexplained = 0.0
+    unexplained = _unseen_stalls_ns(events, account)
+    excess = on_host.sum() + on_device.sum() - (baseline_ns - unexplained)
     if excess > 0:
         recorded = _events_by_cause(events, account) / count
         cost = min(excess / max(recorded.sum(), 1), MAX_EVENT_NS)
         on_host -= np.minimum(recorded * cost, MAX_REMOVED_SHARE * on_host)
-        room = max(baseline_ns - on_device.sum(), 0)
+        room = max(baseline_ns - unexplained - on_device.sum(), 0)
         on_host *= room / max(on_host.sum(), 1)
         on_device *= min(1, baseline_ns / max(on_device.sum(), 1))
     else:
         growth = min(-excess, MAX_GROWTH * on_host.sum())
         on_host *= 1 + growth / max(on_host.sum(), 1)
-        unexplained = -excess - growth
+        unexplained += -excess - growth
     typical = median(np.array(events.run.baseline_ns)) if events.run else baseline_ns
     missed = bool(baseline_ns - typical > unexplained / 2 and unexplained > MISSED_SHARE * baseline_ns)
     return Fit((on_host + on_device) / np.maximum(profiled, 1e-9), missed, unexplained)
+
+
+def _unseen_stalls_ns(events: Events, account: Account) -> float:
+    """Per step: the time in unprofiled steps far longer than any profiled one. A GPU's host waits unevenly anyway."""
+    if account.device is not None or events.run is None:
+        return 0
+    steps = np.array(events.run.baseline_ns)
+    stalls = steps[steps > STALL_RATIO * max(account.by_step.sum(axis=1).max(), median(steps))]
+    stalled = float((stalls - median(steps)).sum())
+    return stalled / len(steps) if stalled > NOTABLE_SHARE * steps.sum() else 0
 
 
 def _events_by_cause(events: Events, account: Account) -> Floats:

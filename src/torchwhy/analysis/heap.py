@@ -106,8 +106,8 @@ class Heap:
         rows = (last.device == self.device) & (find(kept, last.address) == NONE)
         return np.bincount(last.use[rows], last.size[rows], len(Use)).astype(np.int64)
 
-    def counted_in(self, census: Census) -> int:
-        return int(census.size[census.device == self.device].sum())
+    def counted_in(self, census: Census, use: Use | None = None) -> int:
+        return int(census.size[(census.device == self.device) & ((census.use == use) | (use is None))].sum())
 
     def stated_use(self, blocks: Ints) -> Ints:
         """What the last census says of these blocks, if they lived to see it; else NONE."""

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, wait
@@ -79,6 +80,9 @@ def _result(future: "Future[_Result | TorchwhyError]", cluster: str | None) -> _
 def _executor(job: Job, cluster: str | None) -> Iterator[Executor]:
     if cluster is not None and not job.merged:
         with _dask_client(cluster) as client:  # Closing it cancels what is left.
+            while not client.nthreads():  # A batch system may take a while to start them.
+                progress.report_progress("Waiting for the cluster's workers", 0)
+                time.sleep(_POLL_SECONDS)
             yield client.get_executor(pure=False)
     elif (count := _local_workers(job)) > 1:
         with _pool(count) as pool:

@@ -22,7 +22,7 @@ def _dispatch(arguments: list[str]) -> None:
 
             from torchwhy.cli.writing import write_report
 
-            write_report(Path(arguments[1]), Path(arguments[3]) if arguments[2:] else None)
+            write_report(Path(arguments[1]), arguments[3] if arguments[2:] else None)
         case _:
             from torchwhy.cli.app import app
 

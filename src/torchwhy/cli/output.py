@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, TextIO
 
 from torchwhy.cli.progress_bar import BAR
+from torchwhy.errors import TorchwhyError
 from torchwhy.render.style import Style
 from torchwhy.wording import printable
 
@@ -57,6 +58,8 @@ def _write(stream: TextIO, text: str) -> None:
     try:
         stream.write(text + "\n")
         stream.flush()
-    except BrokenPipeError:
-        # The reader has seen enough, as `head` does.
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        # A closed pipe is a reader that has seen enough, as `head` does.
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise TorchwhyError(f"Cannot write the result: {error.strerror}.") from error

@@ -109,6 +109,9 @@ def _find_in_folder(folder: Path, rank: int | None, meanwhile: Callable[[], obje
         return msgspec.structs.replace(found, notes=[*listing.notes, *notes])
     if number is not None:
         found.rank, found.ranks = choose_rank(folder, [number], rank), [number]
+        if found.world_size > 1:
+            alone = f"This is rank {number} of {found.world_size:,}, and the folder has no other to compare it with."
+            notes.append(Note("ranks-missing", alone))
     found.health += [*listing.notes, *notes]
     return found
 
@@ -131,13 +134,15 @@ def _read_rank(choice: "Choice", rank: int) -> "Events":
 
 def _read_cycles(choice: "Choice", meanwhile: Callable[[], object]) -> tuple[list[DecodedFile], list[Note]]:
     files = [_decode(choice.newest, meanwhile)]
-    for sibling in choice.siblings:
+    for sibling in reversed(choice.siblings):
         with suppress(TorchwhyError):  # it is then counted among the traces left out
             if _is_another_cycle(file := decode_file(sibling), files):
                 files.append(file)
+            elif file.step_names and file.host_pids == files[0].host_pids:
+                break  # The numbers start again, so this and all before it are of an earlier recording.
     if not (left_out := choice.other_traces + 1 - len(files)):
         return files, []
-    message = f"This is the newest trace, {choice.newest.name}. "
+    message = f"This is the newest recording, up to {choice.newest.name}. "
     message += (
         f"Left out {counted(left_out, 'trace')} of other recordings, or duplicates: pass a file to read that one."
     )

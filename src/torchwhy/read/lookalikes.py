@@ -21,7 +21,7 @@ _KNOWN = {
     rb"(?i:\s*<(?:!doctype|html))": "is a web page",
     rb".*Self CPU": "is a printed key_averages() table",
     rb"#!|.*\b(?:import|from) torch": "is a script: `torchwhy run` records one",
-    _JSON_OBJECT: 'is JSON with no "traceEvents" list',
+    _JSON_OBJECT: 'starts like JSON, but has no "traceEvents" list',
 }
 _SNIFF_BYTES = 1 << 16
 

@@ -15,6 +15,7 @@ FORMAT = 1
 Time = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 # A bare name, so that a folder from someone else cannot point at other files on this machine.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
+Storages = list[tuple[Time, Time, Annotated[int, msgspec.Meta(ge=-1, le=4096)], str]]
 _Model = TypeVar("_Model")
 
 
@@ -70,7 +71,8 @@ class Log(msgspec.Struct):
     sites: list[tuple[str, int, str]]
     lines: LineChanges
     modules: ModuleCalls
-    tensors: list[list[tuple[Time, Time, Annotated[int, msgspec.Meta(ge=-1, le=4096)], str]]] = []
+    tensors: list[Storages] = []
+    first_tensors: tuple[Annotated[int, msgspec.Meta(ge=1)], Storages] | None = None
 
     def __post_init__(self) -> None:
         lines, modules = self.lines, self.modules

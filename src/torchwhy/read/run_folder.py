@@ -158,6 +158,7 @@ def _add_detail(
     log = LineLog(stored, manifest, window)
     window.lines, window.logged_modules = log.lines(), log.modules()
     window.censuses = [_census(rows) for rows in stored.tensors] if len(stored.tensors) == 2 else []
+    window.first_census = stored.first_tensors and (stored.first_tensors[0], _census(stored.first_tensors[1]))
     events.lines, events.logged_modules = carry(window.lines), carry(window.logged_modules)
     events.read_frames = lambda: carry(log.functions())
     return log.sites

@@ -14,6 +14,8 @@ _MAX_TENSORS = 200_000
 _MAX_LISTED = 20_000
 HOST = -1
 
+Census = list[tuple[int, int, int, str]]
+
 
 class Storage(NamedTuple):
     device: int
@@ -70,13 +72,17 @@ def classify(by_use: dict[str, list[Any]]) -> dict[Storage, tuple[int, str]]:
     return found
 
 
-def take_census() -> list[tuple[int, int, int, str]]:
+def take_census() -> Census:
     """Address, bytes, device and use of each storage. The smallest of very many are summed under address 0."""
     rows = sorted(
         ((storage.address, size, storage.device, use) for storage, (size, use) in classify(tensors_by_use()).items()),
         key=lambda row: -row[1],
     )
-    rest: dict[tuple[int, str], int] = {}
-    for _, size, device, use in rows[_MAX_LISTED:]:
-        rest[device, use] = rest.get((device, use), 0) + size
-    return rows[:_MAX_LISTED] + [(0, size, device, use) for (device, use), size in rest.items()]
+    return rows[:_MAX_LISTED] + summed(rows[_MAX_LISTED:])
+
+
+def summed(rows: Census) -> Census:
+    totals: dict[tuple[int, str], int] = {}
+    for _, size, device, use in rows:
+        totals[device, use] = totals.get((device, use), 0) + size
+    return [(0, size, device, use) for (device, use), size in totals.items()]

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from . import device
-from .census import take_census
+from .census import Census, summed, take_census
 from .facts import Facts, hardware
 from .lines import UNRATIONED, LineLog, source_line
 from .part import Part
@@ -37,7 +37,8 @@ class Recorder:
         self.in_opening = False
         self._provisional = self._keep = self._memory_history = self._began_as_opening = False
         self._rationed_ns = 0
-        self._censuses: list[object] = []
+        self._censuses: list[Census] = []
+        self._first_census: tuple[int, Census] | None = None
 
     def prepare(self, kind: str, provisional: bool = False, cuda: bool = False) -> Window:
         self._provisional, self._keep, self._began_as_opening = provisional, True, False
@@ -112,6 +113,16 @@ class Recorder:
         with contextlib.suppress(Exception):  # Memory is then given without its uses.
             self._censuses.append(take_census())
 
+    def _tensors(self) -> dict[str, Any]:
+        """The first steps' count is passed on to the last window, for leaks that are rarer than a step."""
+        if len(self._censuses) < 2:
+            return {}
+        if self._provisional or self._first_census is None:
+            self._first_census = self.step, summed(self._censuses[-1])
+            return {"tensors": self._censuses}
+        step, first = self._first_census
+        return {"tensors": self._censuses, "first_tensors": [max(self.step - step, 1), first]}
+
     def stop(self, detach: bool) -> None:
         window = self.window
         if window is None:
@@ -156,7 +167,7 @@ class Recorder:
         if window.log is not None:
             window.log.keep_between(start, end)
         if window.log:
-            self.part.write(f"{name}.log.json", window.log.to_json() | {"tensors": self._censuses})
+            self.part.write(f"{name}.log.json", window.log.to_json() | self._tensors())
         return {
             "kind": window.kind,
             "trace": f"{name}.json",

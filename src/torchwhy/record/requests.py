@@ -6,6 +6,7 @@ token or one token longer.
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -34,6 +35,7 @@ class Request:
     pass_ns: list[int] = field(default_factory=list)  # from each pass to the next, without the recorder's own time
     profiled: list[bool] = field(default_factory=list)
     whole: bool = False
+    padding: float | None = None
 
 
 class Requests:
@@ -132,20 +134,31 @@ class Requests:
                     self._begin()
                 result = original(model, *args, **kwargs)
                 if self.watching:
-                    self._finish(getattr(result, "sequences", result))
+                    self._finish(getattr(result, "sequences", result), model, kwargs)
                 return result
             finally:
                 self._generator = None
 
         self._patches.replace(mixin, "generate", generate)
 
-    def _finish(self, sequences: Any) -> None:
+    def _finish(self, sequences: Any, model: Any, options: dict[str, Any]) -> None:
         request = self._log[-1]
         request.whole = True
         if request.lengths:
             self._end_pass(fence=True)
         if isinstance(sequences, torch.Tensor) and sequences.dim() == 2:
             request.batch = len(sequences)  # Beams are not output.
+            if not self._is_profiling():
+                with contextlib.suppress(Exception):
+                    request.padding = _padding(sequences[:, -len(request.lengths) :].tolist(), model, options)
+
+
+def _padding(answers: list[list[int]], model: Any, options: dict[str, Any]) -> float:
+    """The share of the new tokens that only fill up sequences which had ended."""
+    ends = options.get("eos_token_id", (options.get("generation_config") or model.generation_config).eos_token_id)
+    ends = ends if isinstance(ends, list) else [ends]
+    real = sum(next((n + 1 for n, token in enumerate(answer) if token in ends), len(answer)) for answer in answers)
+    return 1 - real / sum(map(len, answers))
 
 
 def _token_shape(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int, int] | None:

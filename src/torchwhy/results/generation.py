@@ -38,9 +38,11 @@ def generation_of(events: Events, scope: Scope, price_per_hour: float | None) ->
 
     batch, prompt, tokens = _sizes(passes, chosen, warm)
     first, token = (median(times) if len(times) else None for times in (first_ms, token_ms))
-    decoding = rate = batch * 1000 / float(token_ms.mean()) if token else None
+    padding = [request.padding for request in warm if request.padding is not None]
+    real = batch * (1 - sum(padding) / len(padding) if padding else 1)  # tokens in a pass
+    decoding = rate = real * 1000 / float(token_ms.mean()) if token else None
     if first and token and tokens and not cold:
-        rate = batch * tokens * 1000 / (first + (tokens - 1) * float(token_ms.mean()))
+        rate = real * tokens * 1000 / (first + (tokens - 1) * float(token_ms.mean()))
     return answer.Generation(
         source=passes.source,
         basis="unprofiled" if token_ns else "profiled",

@@ -1,17 +1,21 @@
 import re
 from collections.abc import Iterator
+from itertools import chain, islice
 
 import numpy as np
 
-from torchwhy.analysis.heap import Heap
+from torchwhy.analysis.heap import Heap, Origin
 from torchwhy.rules.rule import MemoryRule, MemorySighting
 from torchwhy.trace.arrays import NONE, Ints, distinct, median, sum_by, take
+from torchwhy.trace.memory import Use
 from torchwhy.trace.run import Site
 from torchwhy.wording import size
 
 MIN_BYTES = 64 << 10  # a step
 GROWING_SHARE = 0.6  # of the steps
 MIN_JOINS = 3
+PILED_SHARE = 0.4
+MIN_LONG_BYTES, MIN_LONG_SHARE = 32 << 20, 0.4  # of the peak
 
 _JOINS = {f"aten::{name}" for name in ("cat", "concat", "concatenate", "vstack", "hstack")}
 _KEEPS = re.compile(r"\.(?:append|extend|add|insert|put)\(|\+=|\]\s*=[^=]")
@@ -19,6 +23,29 @@ _HARMLESS = re.compile(r"\.item\(\)|\.tolist\(\)|\b(?:float|int|len)\(|\.size\(|
 
 
 def detect(heap: Heap) -> Iterator[MemorySighting]:
+    yield from islice(chain(_in_each_step(heap), _since_the_first_steps(heap)), 1)
+
+
+def _since_the_first_steps(heap: Heap) -> Iterator[MemorySighting]:
+    """A leak in something rarer than a step, such as validation, shows only between the run's two detail windows."""
+    events, first = heap.events, heap.events.first_census
+    if first is None or not events.censuses or events.passes:
+        return
+    steps, before = first
+    grown = heap.counted_in(events.censuses[-1], Use.OTHER) - heap.counted_in(before, Use.OTHER)
+    if grown >= max(MIN_LONG_BYTES, MIN_LONG_SHARE * heap.peak_bytes):
+        yield MemorySighting(
+            bytes=grown // steps,
+            per_step=True,
+            evidence=f"Tensors other than the model's grew by {size(grown)} in {steps:,} steps, though not in the two "
+            "whose lines were logged. A cache that is still filling looks the same.",
+            fix="Look at what runs between steps: validation needs torch.no_grad(), and sums need loss.item()",
+            origin=Origin(),
+            confidence="low",
+        )
+
+
+def _in_each_step(heap: Heap) -> Iterator[MemorySighting]:
     events, steps = heap.events, heap.events.steps
     rows = np.flatnonzero(steps.finished & (steps.window == steps.window[-1]))
     # The job's first step may make what lasts, such as an optimizer's state.
@@ -33,6 +60,8 @@ def detect(heap: Heap) -> Iterator[MemorySighting]:
     by_step = sum_by(heap.step[kept], heap.size[kept], last)[first:] if heap.has_blocks else rises
     growth = int(median(by_step) if (by_step > 0).all() else by_step.mean())
     if growth >= MIN_BYTES and (by_step > 0).mean() >= GROWING_SHARE and 2 * net >= growth:
+        if _is_emptied_now_and_then(heap, growth):
+            return
         origin = heap.main_origin(heap.born[kept])
         keeper = _keeper(heap, origin.site)
         evidence = f"{size(growth)} from each step is still alive after the later ones: {size(1000 * growth)} in 1,000 "
@@ -42,10 +71,19 @@ def detect(heap: Heap) -> Iterator[MemorySighting]:
             evidence=evidence + "steps." + (f" It is probably kept by {keeper}" if keeper else ""),
             fix="Keep numbers, not tensors (loss.item()), or keep only the last few; detach() what must stay",
             origin=origin,
-            confidence="high" if heap.is_whole else "medium",
+            confidence="high" if heap.is_whole and (events.first_census or not events.run) else "medium",
         )
     elif net >= MIN_BYTES and not events.passes:  # A KV cache grows by design.
         yield from _joined(heap, ends, net)
+
+
+def _is_emptied_now_and_then(heap: Heap, growth: int) -> bool:
+    """The censuses see this growth, and far less of it has piled up since the first steps than it would have."""
+    censuses, first = heap.events.censuses, heap.events.first_census
+    if first is None or not censuses:
+        return False
+    before, after, at_first = (heap.counted_in(each, Use.OTHER) for each in (*censuses, first[1]))
+    return after - before >= growth and after - at_first < PILED_SHARE * growth * first[0]
 
 
 def _net(heap: Heap, rise: float, steps: int) -> float:
@@ -62,7 +100,7 @@ def _joined(heap: Heap, ends: Ints, net: float) -> Iterator[MemorySighting]:
     origins, which = heap.origins(heap.born[lasting])
     joined = lasting[np.array([origin.operator in _JOINS for origin in origins], dtype=bool)[which]]
     sizes = sum_by(np.searchsorted(ends, heap.born[joined]), heap.size[joined], len(ends))
-    if (np.abs(np.diff(sizes) - net) <= net / 4).all() and sizes[-1] >= MIN_JOINS * net:
+    if (np.abs(np.diff(sizes) - net) <= net / 4).mean() >= GROWING_SHARE and sizes[-1] >= MIN_JOINS * net:
         yield MemorySighting(
             bytes=round(net),
             per_step=True,

@@ -22,6 +22,8 @@ def describe(late: Straggler, rank: int, all_seen: bool) -> tuple[str, str, Conf
         began = ", and it was already late when recording began" * late.late_from_the_start
         evidence += f". There is only one step{began}, so the trace does not show why."
         return evidence, "Record several steps, to see whether this rank is always the late one", "low"
+    if 3 * late.last_at < late.calls:
+        evidence = "It waits the least"
     evidence += f", and is the latest in {late.late_steps:,} of {late.steps:,} steps. "
     fix = f"Compare `torchwhy table --rank {rank}` with another rank's"
     if late.cause is None:

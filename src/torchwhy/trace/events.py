@@ -52,6 +52,7 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     known_steps: Steps | None = None
     detail: "Events | None" = None  # the detail window on its own clock
     censuses: list[Census] = []  # before and after the detail window
+    first_census: tuple[int, Census] | None = None  # and how many steps before the last it was taken
     lines: Spans | None = None  # of the user's own code
     logged_modules: Spans | None = None
     collections: Intervals = msgspec.field(default_factory=Intervals.none)  # of garbage

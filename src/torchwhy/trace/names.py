@@ -69,6 +69,8 @@ MODEL_OPERATOR = re.compile(
     r"aten::(?:embedding|linear|conv\w*|matmul|b?mm|addmm|\w+_norm|scaled_dot_product_attention|lstm|gru)$"
 )
 
+# What building one layer after another calls.
+SETUP_OPERATOR = re.compile(r"aten::(?:empty|zeros|ones|uniform_|normal_|fill_|zero_|detach_?|lift_fresh|to)$|detach")
 # The profiler strips site-packages from paths, so a library shows only by its name.
 _LIBRARIES = """
     PIL accelerate aiter apex bitsandbytes click datasets deepspeed diffusers einops flash_attn flashinfer functorch

@@ -75,6 +75,7 @@ class Request(msgspec.Struct, frozen=True):
     pass_ns: list[Annotated[int, msgspec.Meta(gt=0, le=2**50)]]
     profiled: list[bool]
     whole: bool = False
+    padding: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None  # of the new tokens, after a sequence's end
     encoded: Count = 0  # the tokens that an encoder was given
 
     def unprofiled_ns(self, passes: slice) -> list[int]:

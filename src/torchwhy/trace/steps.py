@@ -10,7 +10,7 @@ from torchwhy.trace.arrays import Ints, Mask, find, map_names, match_names, medi
 from torchwhy.trace.columns import HostEvents, Steps
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
-from torchwhy.trace.names import MODEL_OPERATOR, STEP_PREFIX
+from torchwhy.trace.names import MODEL_OPERATOR, SETUP_OPERATOR, STEP_PREFIX
 
 if TYPE_CHECKING:
     from torchwhy.trace.events import Events
@@ -80,9 +80,10 @@ def _repeat_bounds(host: HostEvents, on_main: Mask, last: int) -> Ints | None:
     name = host.name[rows]
     counts = np.bincount(name, minlength=len(host.names))
     is_model = match_names(host.names, name, MODEL_OPERATOR.match)
+    is_setup = match_names(host.names, name, SETUP_OPERATOR.match)
     for count in sorted(set(counts[counts >= MIN_REPEATS].tolist()))[:MAX_ANCHORS]:
         anchors = np.flatnonzero(name == name[np.argmax(counts[name] == count)])
-        if (repeats := _repeats(name, anchors, is_model)) is not None:
+        if (repeats := _repeats(name, anchors, is_model, is_setup)) is not None:
             firsts, stop = repeats
             reach = np.maximum.accumulate(host.end[rows])
             start = host.start[rows[firsts]]
@@ -101,7 +102,7 @@ def _is_outer_loop(events: "Events", bounds: Ints) -> bool:
     return not any(((call.start < bounds[1]) & (call.end > bounds[-2])).any() for call in calls)
 
 
-def _repeats(name: Ints, anchors: Ints, is_model: Mask) -> tuple[Ints, int] | None:
+def _repeats(name: Ints, anchors: Ints, is_model: Mask, is_setup: Mask) -> tuple[Ints, int] | None:
     """Where the repeats around these anchors begin and where the last stops, if they are a loop."""
     lengths = np.diff(anchors)
     weights = (name.astype(np.int64) + 1) * 2654435761 % 2**31
@@ -114,6 +115,8 @@ def _repeats(name: Ints, anchors: Ints, is_model: Mask) -> tuple[Ints, int] | No
     body = name[anchors[typical] : anchors[typical] + length]
     # The layers of one forward pass repeat too, but leave the embedding or the stem outside.
     if not set(name[is_model].tolist()) <= set(body.tolist()):
+        return None
+    if (is_setup[anchors[typical] : anchors[typical] + length]).all():
         return None
     # The anchor need not open the loop's body: step back over what precedes it every time.
     before = name[: anchors[0]][::-1][: length - 1]
