@@ -7,9 +7,9 @@ import torch
 from support import ROOT
 
 GAINS = runpy.run_path(str(ROOT / "benchmarks" / "gains.py"))
-# These compile C++, or starve the tests that run beside them; the benchmark has them all.
-SLOW = {"unfused_elementwise", "small_compiled_region", "too_many_threads"}
-JOBS = GAINS["jobs"]("gpu") if torch.cuda.is_available() else [j for j in GAINS["jobs"]("cpu") if j.stem not in SLOW]
+# Each pair takes ten seconds, so on a CPU the benchmark alone has them all.
+ON_CPU = {"dataloader_wait", "garbage_collection", "per_parameter_optimizer", "slow_python"}
+JOBS = GAINS["jobs"]("gpu") if torch.cuda.is_available() else [j for j in GAINS["jobs"]("cpu") if j.stem in ON_CPU]
 
 
 @pytest.mark.alone

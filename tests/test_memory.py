@@ -170,6 +170,7 @@ def test_a_real_cpu_trace_has_the_peak_of_its_own_events(tmp_path):
     assert memory.basis == "recorded" and memory.peak_bytes == pytest.approx(max(accumulate(changes)), rel=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:.*Profiler clears events")
 def test_earlier_cycles_leave_nothing_in_a_cpu_peak(tmp_path):
     import torch
 

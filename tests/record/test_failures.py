@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from record.recording import INFERENCE, JOBS, finish, plain, record, script, start
+from record.recording import INFERENCE, JOBS, SOURCE, finish, plain, record, script, start
 from record.test_same_behaviour import TORCHRUN
 
 FIVE_STEPS = "for _ in range(5): step()\n"
@@ -144,3 +144,25 @@ def test_job_with_its_own_profiler_is_not_nested_into(tmp_path, ending):
     (name,) = recording.rank["own_traces"]
     assert (recording.folder / name).read_text().count('"aten::linear"') == 3
     assert (tmp_path / "theirs.json.gz").exists() == ("export" in ending)
+
+
+def test_logging_can_stop_inside_a_garbage_collection(tmp_path):
+    """As when the watchdog gets its turn there: Python has fetched the trace function, and is yet to call it."""
+    job = script(
+        tmp_path,
+        f"""
+        import gc, sys
+        sys.path.insert(0, {str(SOURCE)!r})
+        from torchwhy.record.facts import Facts
+        from torchwhy.record.lines import LineLog
+        log = LineLog(Facts())
+        def work():
+            pass
+        gc.collect(); gc.freeze()
+        gc.callbacks.append(lambda *_: log.pause())
+        for slack in range(-3, 4):
+            gc.disable(); kept = [[] for _ in range(500)]; log.resume(1000)
+            gc.set_threshold(gc.get_count()[0] + slack); gc.enable(); work()
+        """,
+    )
+    assert plain(job, env={"PYTHONMALLOC": "debug"}).returncode == 0

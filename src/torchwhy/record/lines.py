@@ -28,6 +28,9 @@ _BRIEF_NS = 5_000
 _MAX_SOURCE_LENGTH = 300
 UNRATIONED = 20_000_000
 NOWHERE = -1
+# Python can collect garbage between fetching a trace function and calling it, and holds no reference meanwhile.
+# The recorder may get a turn in that collection and stop tracing, so none of these is ever freed.
+_trace_functions: list[object] = []
 
 
 class LineLog:
@@ -46,6 +49,13 @@ class LineLog:
         self._modules: dict[int, torch.nn.Module] = {}
         self._open: list[tuple[int, int]] = []
         self._spans: list[tuple[int, int, int]] = []
+        self._trace_call, self._trace_line, self._trace_module = self._on_call, self._on_line, self._on_module_event
+        _trace_functions.append((self._trace_call, self._trace_line, self._trace_module))
+
+    def release(self) -> None:
+        """The log itself lives on, and must not keep the job's modules alive."""
+        self._modules, self._sites, self._visits, self._user_files = {}, {}, {}, {}
+        self._times, self._at, self._spans = [], [], []
 
     @property
     def full(self) -> bool:
@@ -60,16 +70,16 @@ class LineLog:
         frame: FrameType | None = sys._getframe()
         while frame is not None:  # Frames that are already running get no call event.
             if self._is_users(frame):
-                frame.f_trace = self._on_line
+                frame.f_trace = self._trace_line
             frame = frame.f_back
         self._log_nearest(sys._getframe())
-        sys.settrace(self._on_call)
+        sys.settrace(self._trace_call)
 
     def pause(self) -> None:
         if not self.running:
             return
         self.running = False
-        if sys.gettrace() == self._on_call:
+        if sys.gettrace() is self._trace_call:
             sys.settrace(None)
         frame: FrameType | None = sys._getframe()
         while frame is not None:
@@ -103,7 +113,7 @@ class LineLog:
                 return None
         elif self._is_users(frame):
             self._log_nearest(frame)  # A generator resumes in the middle of a line.
-            return self._on_line
+            return self._trace_line
         return None
 
     def _on_line(self, frame: FrameType, event: str, arg: Any) -> Any:
@@ -114,7 +124,7 @@ class LineLog:
             self._run_out()
             return None
         self._log_nearest(frame.f_back if event == "return" else frame)
-        return self._on_line
+        return self._trace_line
 
     def _log_nearest(self, frame: FrameType | None) -> None:
         while frame is not None and not self._is_users(frame):
@@ -138,7 +148,7 @@ class LineLog:
             self._times.append(now)
 
     def _enter_module(self, frame: FrameType) -> Any:
-        if len(self._spans) >= _MAX_ENTRIES:
+        if len(self._spans) >= _MAX_ENTRIES or not self.running:
             return None
         module = frame.f_locals["self"]
         if id(module) not in self._modules:
@@ -149,7 +159,7 @@ class LineLog:
         self._ration -= 4
         frame.f_trace_lines = False
         self._open.append((time_ns(), id(module)))
-        return self._on_module_event
+        return self._trace_module
 
     def _meet_outermost(self, module: torch.nn.Module, frame: FrameType) -> None:
         self._facts.models[id(module)] = module
@@ -164,7 +174,7 @@ class LineLog:
         if event == "return" and self._open:
             start, module = self._open.pop()
             self._spans.append((start, time_ns(), module))
-        return self._on_module_event
+        return self._trace_module
 
     def keep_between(self, start_ns: int, end_ns: int) -> None:
         """Forget the rest, so that the run folder holds no more of the user's source than it needs."""

@@ -144,6 +144,8 @@ class Recorder:
             self.part.add_window(self._describe(window, name))
         else:
             (self.part.folder / f"{name}.json").unlink()
+        if window.log is not None:
+            window.log.release()
         self.collect_facts()
         self.part.save()
         if not finished:
