@@ -16,6 +16,7 @@ LONG_NS = 250_000  # a silence this long is work of its own, not the cost of dis
 DISPATCH_NS = 10_000  # what an operator on a CPU takes on a tensor of a few elements, under the profiler
 FIRST_CALL_NS = 1_000_000  # a one-off stall this long in a library is loading or tuning
 MANY = 20
+BLOCK_ROWS = 1 << 17  # at a time, or the temporaries of a huge trace would outweigh its columns
 LATE_LABEL_NS = 10_000_000
 LARGE_COPY_NS = 50_000  # below this, a transfer's call costs about as much as any launch
 
@@ -89,7 +90,8 @@ class Activity:
         if not any(name.startswith(("## Call Compiled", "Pregraph")) for name in host.names):
             # Until PyTorch 2.8 a compiled region is the only event around its generated code.
             working |= host.having(Role.COMPILED_REGION)
-        return host.union(working & self._own)
+        working &= self._own
+        return host.union(working & ~flag(working, host.parent))
 
     @cached_property
     def _outside(self) -> Intervals:
@@ -98,14 +100,24 @@ class Activity:
     def _silences(self, longer_than: int) -> tuple[Ints, Ints, Ints]:
         """Stretches inside operators in which no event begins or ends, each with the event that it lies in."""
         host = self._host
+        is_long = (host.duration > longer_than) & host.finished
+        blocks = (slice(first, first + BLOCK_ROWS) for first in range(0, len(host) + 1, BLOCK_ROWS))
+        found = [self._silences_in(block, is_long, longer_than) for block in blocks]
+        start, end, owner = map(np.concatenate, zip(*found, strict=True))
+        return start, end, owner
+
+    def _silences_in(self, block: slice, is_long: Mask, longer_than: int) -> tuple[Ints, Ints, Ints]:
+        """Those that follow the start or the end of these events."""
+        host = self._host
 
         def following(rows: Ints) -> Ints:
             """The next start on the same thread."""
             after = np.minimum(rows + 1, len(host) - 1)
             return np.where((after > rows) & (host.thread[after] == host.thread[rows]), host.start[after], FOREVER)
 
-        is_long = (host.duration > longer_than) & host.finished
-        opening, closing = np.flatnonzero(is_long), np.flatnonzero(flag(is_long, host.parent))
+        parent = host.parent[block]
+        opening = np.flatnonzero(is_long[block]) + block.start
+        closing = np.flatnonzero(is_long[parent] & (parent != NONE)) + block.start
         opening_end, closing_end = np.minimum(host.end[opening], following(opening)), host.end[host.parent[closing]]
         for thread, part in runs(host.thread[closing]):
             first, stop = np.searchsorted(host.thread, np.array([thread, thread + 1], host.thread.dtype))

@@ -107,8 +107,8 @@ def _on_device(events: Events, number: int) -> Collectives:
     label = message = rows[:0]
     if len(rows):
         labels = host.having(Role.COLLECTIVE) & match_names(host.names, host.name, re.compile(r"\w+:\w").match)
-        label = take(nesting.nearest(host.parent, labels), device.launch[rows])
-        described = take(nesting.nearest(host.parent, np.asarray(host.message > 0)), device.launch[rows])
+        label = nesting.nearest_to(host.parent, labels, device.launch[rows])
+        described = nesting.nearest_to(host.parent, np.asarray(host.message > 0), device.launch[rows])
         message = np.where(device.message[rows] > 0, device.message[rows], take(host.message, described, 0))
     # Where no group is named, a stream stands for one. Their numbers differ from rank to rank, but not their order.
     stream = np.searchsorted(sorted(set(device.stream[rows].tolist())), device.stream[rows])

@@ -44,7 +44,8 @@ def step_of(steps: Steps, times: Ints) -> Ints:
 
 
 def count_by_step(steps: Steps, times: Ints) -> Ints:
-    times = np.sort(times, kind="stable")  # a few sorted runs, one for each thread
+    if (times[1:] < times[:-1]).any():
+        times = np.sort(times, kind="stable")  # a few sorted runs, one for each thread
     return np.searchsorted(times, _owned_until(steps)) - np.searchsorted(times, steps.start)
 
 

@@ -16,8 +16,10 @@ class Intervals(msgspec.Struct, frozen=True):
 
     @classmethod
     def union(cls, start: Ints, end: Ints) -> "Intervals":
-        order = np.argsort(start, kind="stable")
-        start, reach = start[order], np.maximum.accumulate(end[order])
+        if (start[1:] < start[:-1]).any():
+            order = np.argsort(start, kind="stable")
+            start, end = start[order], end[order]
+        reach = np.maximum.accumulate(end)
         apart = np.flatnonzero(start[1:] > reach[:-1])
         return cls(np.append(start[:1], start[apart + 1]), np.append(reach[apart], reach[-1:]))
 

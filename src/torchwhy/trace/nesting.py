@@ -50,6 +50,18 @@ def nearest(parent: Ints, wanted: Mask) -> Ints:
     return found
 
 
+def nearest_to(parent: Ints, wanted: Mask, rows: Ints) -> Ints:
+    """As `nearest`, for a few rows of many."""
+    found = rows.copy()
+    if not len(parent):
+        return found
+    climbing = np.flatnonzero((found != NONE) & ~wanted[found])
+    while len(climbing):
+        found[climbing] = above = parent[found[climbing]]
+        climbing = climbing[(above != NONE) & ~wanted[above]]
+    return found
+
+
 def outermost(parent: Ints, wanted: Mask) -> Mask:
     """The wanted rows that lie inside no other wanted row."""
     result = wanted.copy()
@@ -58,12 +70,7 @@ def outermost(parent: Ints, wanted: Mask) -> Mask:
         result[rows] = take(nearest(parent, wanted), parent[rows]) == NONE
         return result
     # With few wanted rows it is quicker to climb from those alone.
-    above = parent[rows]
-    while len(rows):
-        rows, above = rows[above != NONE], above[above != NONE]
-        found = wanted[above]
-        result[rows[found]] = False
-        rows, above = rows[~found], parent[above[~found]]
+    result[rows] = nearest_to(parent, wanted, parent[rows]) == NONE
     return result
 
 
