@@ -171,3 +171,10 @@ def test_codes_past_16_bits_stay_exact(tmp_path):
         trace.op(f"op::n{n}", 10 * n, 10 * n + 8, (10 * n + 8, 10 * n + 9, f"k{n}"), tid=1000 + n, **shapes)
     found = rows(torchwhy.table(trace.write(tmp_path), by="shape", contains="op::"))
     assert found == {f"op::n{n} t{n}[{n + 1}]": [1, 4, 8, 1, 1] for n in range(count)}
+
+
+def test_a_tree_of_more_names_than_16_bits_hold(tmp_path):
+    trace = TraceBuilder()
+    for n in range(33_000):
+        trace.op(f"op::n{n}", 10 * n, 10 * n + 8)
+    assert len(torchwhy.table(trace.write(tmp_path), tree=True).columns["name"]) == 33_000

@@ -115,7 +115,9 @@ def _stored_as(column: str) -> type:
 
 
 def _repeated(values: list[int], counts: list[int]) -> Ints:
-    if len(set(values)) == 1 and any(counts):
+    if not any(counts):
+        return np.empty(0, dtype=np.int64)
+    if len(set(values)) == 1:
         return np.broadcast_to(np.int64(values[0]), sum(counts))  # takes no memory
     return np.repeat(narrowed(np.array(values, dtype=np.int64)), counts)
 
