@@ -1,6 +1,6 @@
 """Huge traces and many ranks, generated from real ones. Prints the tables of docs/benchmarks.md.
 
-    TORCHWHY_CORPUS=... python benchmarks/scale.py [--hta PYTHON] [size] [ranks] [memory]
+    TORCHWHY_CORPUS=... python benchmarks/scale.py [--hta PYTHON] [size] [ranks] [combining] [memory]
 
 It writes about 14 GB under benchmarks/.work.
 """
@@ -34,6 +34,20 @@ count, read = len(events.memory.time), time.perf_counter()
 heap = heap_of(events, Scope())
 memory_of(heap), memory_findings(heap)
 print(count, read - start, time.perf_counter() - read)
+"""
+
+
+TIME_COMBINING = """
+import pickle, resource, sys, time, msgspec, torchwhy
+from torchwhy.analysis.scope import Scope
+from torchwhy.results.job import RankComparison, reduce_rank
+sent = pickle.dumps(reduce_rank(torchwhy.load(sys.argv[1]).events, Scope()))
+start, ranks = time.perf_counter(), []
+for rank in range(10_000):
+    one = pickle.loads(sent)
+    ranks.append(msgspec.structs.replace(one, rank=rank, summary=msgspec.structs.replace(one.summary, rank=rank)))
+matched = sum(len(group.calls) for group in RankComparison(ranks, [], False).matched)
+print(len(sent), matched, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
 """
 
 
@@ -94,6 +108,13 @@ def ranks(hta):
             row(title, f"{base:.1f} s", f"{took:.2f} s", f"**{base / took:.1f}**")
 
 
+def combining(_):
+    heading("Ranks", "Collectives each", "Summary, kB", "Time to combine", "Peak MB")
+    command = [sys.executable, "-c", TIME_COMBINING, real("hta/nccl_args_one_rank", 96)]
+    sent, matched, seconds, peak = map(float, subprocess.run(command, check=True, capture_output=True).stdout.split())
+    row("10,000", f"{matched:,.0f}", f"{sent / 1e3:.0f}", f"{seconds:.1f} s", f"{peak / 1e6:,.0f}")
+
+
 def memory(_):
     heading("Memory events", "Reading", "Memory analysis", "Ratio")
     path = made(inputs.recorded_with_memory, 10**6)
@@ -103,7 +124,7 @@ def memory(_):
 
 
 def main():
-    parts = {part.__name__: part for part in (size, ranks, memory)}
+    parts = {part.__name__: part for part in (size, ranks, combining, memory)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hta")
     parser.add_argument("parts", nargs="*", default=parts)

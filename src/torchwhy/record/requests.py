@@ -122,7 +122,7 @@ class Requests:
         mixin = sys.modules["transformers.generation.utils"].GenerationMixin
         original = mixin.generate
 
-        def generate(model: Any, *args: Any, **kwargs: Any) -> Any:
+        def generate(model: Any, /, *args: Any, **kwargs: Any) -> Any:
             if self._stopped or is_dynamo_compiling():
                 return original(model, *args, **kwargs)
             if self._generator is not None:  # A draft model or a second thread: passes are no longer tokens.
@@ -167,6 +167,8 @@ def _token_shape(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, in
     positional = (each for each in args[:2] if isinstance(each, torch.Tensor) and each.dtype in _TOKEN_DTYPES)
     tokens = next(named, None)
     if tokens is None and ((tokens := next(positional, None)) is None or tokens.dim() != 2):
+        return None
+    if tokens.is_nested or tokens.layout is not torch.strided:
         return None
     return tokens.shape[0], tokens.shape[1], tokens.stride(0) if tokens.dim() == 2 else tokens.shape[1]
 
