@@ -144,6 +144,14 @@ def test_growth_through_cat(tmp_path, fault):
     assert [(each.rule, each.bytes) for each in findings if each.cause == "memory"] == [("memory-growth", MIB)] * fault
 
 
+def test_the_outputs_of_large_layers_are_no_spike(tmp_path):
+    def step(job):
+        job.layers()
+        job.free(job.make(200, "aten::linear"), job.make(200, "aten::linear"))
+
+    assert torchwhy.explain(Heap().repeat(step).save(tmp_path)).findings == []
+
+
 def test_steps_narrow_the_peak(tmp_path):
     path = Heap().repeat(lambda job: job.free(job.make(10 + job.number))).save(tmp_path)
     assert torchwhy.explain(path, steps=1).memory.peak_bytes == 11 * MIB

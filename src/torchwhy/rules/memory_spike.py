@@ -1,3 +1,4 @@
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,6 +13,8 @@ BRIEF_SHARE, BRIEF_EVENTS = 0.1, 12  # lifetimes are in memory events, since lar
 OUTLIER_RATIO = 4
 MAX_PRESENCE = 0.35
 
+_LAYER = re.compile(r"aten::(?:linear|addmm|conv)")
+
 
 def detect(heap: Heap) -> Iterator[MemorySighting]:
     limit = max(BRIEF_EVENTS, BRIEF_SHARE * heap.count / len(heap.events.steps))
@@ -24,6 +27,10 @@ def detect(heap: Heap) -> Iterator[MemorySighting]:
     # One statement often takes several operators, and a few statements in a row can make one spike.
     lines = {origins[n].site or origins[n] for n in set(which[heap.at_peak[large]].tolist())}
     if any((origin.site or origin) not in lines for origin in origins):
+        return
+    # Several layers with outputs as large are the model's ordinary activations.
+    from_layer = np.array([bool(_LAYER.match(origin.operator or "")) for origin in origins])[which]
+    if (from_layer & (heap.step[large] == heap.peak_step)).sum() > 1:
         return
     spike = heap.sum_alive(heap.mask(large))
     rest = int((heap.level - spike).max())
