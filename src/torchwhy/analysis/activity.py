@@ -7,10 +7,12 @@ import numpy as np
 
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.timeline import Layer, Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, match_names, runs
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, flag, groups, runs
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role, Work
+from torchwhy.trace.names import is_torch_operator
+from torchwhy.trace.nesting import rows_of_thread
 
 LONG_NS = 250_000  # a silence this long is work of its own, not the cost of dispatch
 DISPATCH_NS = 10_000  # what an operator on a CPU takes on a tensor of a few elements, under the profiler
@@ -45,7 +47,7 @@ class Activity:
         start, end, owner = self._silences(LONG_NS)
         launched = np.sort(host.start[device.launch[flag(self._own, device.launch)]])
         launches = np.searchsorted(launched, host.end[owner]) > np.searchsorted(launched, host.start[owner])
-        in_torch = match_names(host.names, host.name[owner], lambda name: name.startswith("aten::"))
+        in_torch = host.named(is_torch_operator)[owner]
         dispatching = host.is_call[owner] | (in_torch & launches) | (host.role[owner] == Role.COLLECTIVE)
         stalled = dispatching & (host.role[owner] != Role.COLLECTIVE) & (end - start >= FIRST_CALL_NS)
         stalled &= ~self._having(Role.COPY, Role.SYNC)[owner]
@@ -87,7 +89,7 @@ class Activity:
     def _at_work(self) -> Intervals:
         host = self._host
         working = host.is_operator | host.is_call
-        if not any(name.startswith(("## Call Compiled", "Pregraph")) for name in host.names):
+        if not host.named(lambda name: name.startswith(("## Call Compiled", "Pregraph"))).any():
             # Until PyTorch 2.8 a compiled region is the only event around its generated code.
             working |= host.having(Role.COMPILED_REGION)
         working &= self._own
@@ -120,9 +122,8 @@ class Activity:
         closing = np.flatnonzero(is_long[parent] & (parent != NONE)) + block.start
         opening_end, closing_end = np.minimum(host.end[opening], following(opening)), host.end[host.parent[closing]]
         for thread, part in runs(host.thread[closing]):
-            first, stop = np.searchsorted(host.thread, np.array([thread, thread + 1], host.thread.dtype))
-            rows = closing[part]
-            later = np.maximum(np.searchsorted(host.start[first:stop], host.end[rows]) + first, rows + 1)
+            own, rows = rows_of_thread(host.thread, thread), closing[part]
+            later = np.maximum(np.searchsorted(host.start[own], host.end[rows]) + own.start, rows + 1)
             closing_end[part] = np.minimum(closing_end[part], following(later - 1))
         owner = np.concatenate([opening, host.parent[closing]])
         start = np.concatenate([host.start[opening], host.end[closing]])
@@ -151,21 +152,35 @@ class Activity:
     def _waits_for_collectives(self, outside: Intervals) -> Intervals:
         """Gloo runs on threads of its own. A pause lasts until the last collective that ends within it."""
         host = self._host
-        rows = np.flatnonzero(host.role == Role.COLLECTIVE)
-        on_thread = match_names(host.names, host.name[rows], lambda name: name.startswith(("gloo:", "mpi:")))
-        calls, rows = rows[~on_thread], rows[on_thread]
+        rows = np.flatnonzero(host.on_collective_threads)
         if not len(rows):
             return Intervals.none()
+        calls = (host.role == Role.COLLECTIVE) & ~host.on_collective_threads
         start, end = host.start[rows], host.end[rows]
         pause = np.where(host.finished[rows], outside.index_at(end), NONE)
         ended = Intervals.union(np.maximum(outside.start[pause], start)[pause != NONE], end[pause != NONE])
         # Gloo closes its label late, or never. Then the call before a pause, or DDP's copy after it, tells.
-        copies = match_names(host.names, host.name, lambda name: name.endswith("reducer::copy_bucket_to_grad"))
+        copies = host.named(lambda name: name.endswith("reducer::copy_bucket_to_grad"))
         before_copy = Intervals.union(host.start[copies] - LONG_NS, host.start[copies] + 1)
         waits = np.isin(outside.start, host.end[calls]) | before_copy.covers(outside.end)
         late = Intervals.union(np.where(host.finished[rows], np.maximum(start, end - LATE_LABEL_NS), start), end)
         waits &= late.covers(outside.end - 1)
         return ended.either(Intervals(outside.start[waits], outside.end[waits]))
+
+
+def activities_of(events: Events, work: Ints, feeder: Ints) -> dict[int, Timeline]:
+    """Of the main crew, and of each other that fed a device this work. A server can have thousands."""
+    host, main = events.host, events.main_thread
+    activities = {main: Activity(events, main).while_device_idles()}
+    if (feeder != main).any():
+        stops_all = host.having(Role.PROFILER, Role.COMPILING, Role.CAPTURE_BEGIN, Role.CAPTURE_END)
+        shared = np.flatnonzero(stops_all | host.on_collective_threads)
+        for crew, rows in groups(feeder):
+            if crew != main:
+                own = rows_of_thread(host.thread, crew)
+                part = events.only(distinct(np.append(np.arange(own.start, own.stop), shared)), work[rows])
+                activities[crew] = Activity(part, crew).while_device_idles()
+    return activities
 
 
 def preparing(events: Events) -> Intervals:

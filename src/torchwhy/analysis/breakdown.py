@@ -158,7 +158,7 @@ class Breakdown:
         pieces, host = self._pieces, self._events.host
         sleeping = [code for code, site in enumerate(self.sites) if site and _SLEEPS.search(site.source)]
         asleep = mask_of(np.array(sleeping, dtype=np.int64), len(self.sites) + 1)[pieces.line] & (pieces.call == NONE)
-        has_workers = any("_MultiProcessing" in name for name in host.names)
+        has_workers = bool(host.named(lambda name: "_MultiProcessing" in name).any())
         waits = [Cause.COMMUNICATION, Cause.UNATTRIBUTED, *[Cause.INPUT] * has_workers]
         waiting = np.logical_or.reduce([pieces.cause == cause for cause in waits])
         clocked = np.where(asleep | (pieces.work != NONE), Pace.CLOCK.value, Pace.HOST.value)

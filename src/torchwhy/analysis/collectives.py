@@ -9,7 +9,7 @@ import numpy as np
 from torchwhy.analysis.arithmetic import ITEM_BYTES
 from torchwhy.analysis.steps import step_of
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, groups, match_names, take
+from torchwhy.trace.arrays import NONE, Ints, Mask, groups, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role, Work
 from torchwhy.trace.shapes import decode_list
@@ -92,8 +92,7 @@ def collectives_of(events: Events, device: int | None) -> Collectives:
 
 def _on_threads(events: Events) -> Collectives:
     host = events.host
-    rows = np.flatnonzero(host.having(Role.COLLECTIVE))
-    rows = rows[match_names(host.names, host.name[rows], lambda name: name.startswith(("gloo:", "mpi:")))]
+    rows = np.flatnonzero(host.on_collective_threads & host.finished)
     rows = rows[np.argsort(host.start[rows], kind="stable")]
     sorts, sort = _sorts(events, host.name[rows], rows, rows * 0, np.full(len(rows), NONE))
     return Collectives(sorts, sort, step_of(events.steps, host.start[rows]), host.start[rows], host.end[rows], rows)
@@ -106,7 +105,7 @@ def _on_device(events: Events, number: int) -> Collectives:
     rows, called = rows[np.argsort(called, kind="stable")], np.sort(called)
     label = message = rows[:0]
     if len(rows):
-        labels = host.having(Role.COLLECTIVE) & match_names(host.names, host.name, re.compile(r"\w+:\w").match)
+        labels = host.having(Role.COLLECTIVE) & host.named(re.compile(r"\w+:\w").match)
         label = nesting.nearest_to(host.parent, labels, device.launch[rows])
         described = nesting.nearest_to(host.parent, np.asarray(host.message > 0), device.launch[rows])
         message = np.where(device.message[rows] > 0, device.message[rows], take(host.message, described, 0))

@@ -7,7 +7,7 @@ ended and nothing else explains the delay, and for the first launch after a call
 import msgspec
 import numpy as np
 
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, match_names, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, match_names, run_starts, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -41,14 +41,15 @@ def find_dependencies(events: Events, rows: Ints) -> Dependencies:
     blocking = flag(host.having(Role.COPY), launch) & (start + CLOCK_SLACK_NS < take(host.end, launch))
     issued = np.where(blocking, take(host.start, launch), device.queued[rows])
     issued = np.where(launch == NONE, start, np.minimum(issued, start))
-    previous, latest_elsewhere = np.full(len(rows), NONE), np.full(len(rows), NONE)
-    by_end = np.argsort(end, kind="stable")
-    for key, own in groups(stream):
+    previous = np.full(len(rows), NONE)
+    for _, own in groups(stream):
         previous[own[1:]] = own[:-1]
         issued[own] = np.minimum.accumulate(issued[own][::-1])[::-1]  # a stream runs in the order it was fed
-        others = by_end[stream[by_end] != key]
-        latest_elsewhere[own] = take(others, np.searchsorted(end[others], start[own], side="right") - 1)
-
+    by_end = np.argsort(end, kind="stable")
+    latest = np.searchsorted(end[by_end], start, side="right") - 1
+    turns = run_starts(stream[by_end])
+    before_its_turn = take(turns, np.searchsorted(turns, latest, side="right") - 1, 0) - 1
+    latest_elsewhere = take(by_end, np.where(stream[by_end[latest]] == stream, before_its_turn, latest))
     ready = np.maximum(issued, take(end, previous, -FOREVER))
     other_end = take(end, latest_elsewhere, -FOREVER)
     held_up = (start - ready > CLOCK_SLACK_NS) & (other_end > ready) & (start - other_end < HANDOVER_NS)

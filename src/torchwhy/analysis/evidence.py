@@ -7,7 +7,7 @@ from torchwhy.analysis.activity import preparing
 from torchwhy.analysis.arithmetic import is_matrix_work
 from torchwhy.analysis.steps import count_by_step
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, flag, mask_of, match_names
+from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, flag, mask_of
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role
 from torchwhy.trace.names import ACCELERATOR_OPERATOR, CPU_OPERATOR
@@ -78,7 +78,8 @@ def find_losses(events: Events) -> Losses:
 
 
 def _operator_names(events: Events) -> list[str]:
-    return [events.host.names[code] for code in distinct(events.host.name).tolist()]
+    host = events.host
+    return [host.names[code] for code in distinct(host.name[~host.is_user_label]).tolist()]
 
 
 def _silenced_operators(events: Events) -> Ints:
@@ -97,7 +98,7 @@ def _silenced_operators(events: Events) -> Ints:
 def _products_without_kernels(events: Events, landed: Mask) -> Mask:
     """In a GPU job these launch work, so one that did not has lost its launch along with its kernel."""
     host = events.host
-    products = match_names(host.names, host.name, is_matrix_work) & host.is_operator
+    products = host.named(is_matrix_work) & host.is_operator
     return products & ~nesting.holding(host.parent, landed)
 
 

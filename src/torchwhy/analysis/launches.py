@@ -12,7 +12,7 @@ from torchwhy.analysis.pieces import number_rows
 from torchwhy.analysis.steps import step_of
 from torchwhy.knowledge.operators import moves_no_data
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, flag, match_names, sum_by, take
+from torchwhy.trace.arrays import NONE, Ints, Mask, flag, match_names, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -57,7 +57,7 @@ def launches_of(events: Events, account: Account) -> Launches:
     host, device, steps = events.host, events.device, events.steps
     count = int(account.counted.sum())
     counted = flag(account.counted, step_of(steps, host.start)) & host.finished
-    self_ns = host.duration - sum_by(host.parent, host.duration, len(host))
+    self_ns = host.self_time
     # An operator that calls itself again is one call.
     operators = counted & host.is_operator
     once = operators & (take(host.name, host.parent) != host.name)
@@ -102,7 +102,7 @@ def _works(events: Events, operators: Mask) -> Mask:
     working = operators & match_names(host.names, host.name, lambda name: "::" in name and not moves_no_data(name))
     working &= host.having(Role.PLAIN)
     # An operator that has another do its work is no kernel. One that only converts or fills a tensor first is.
-    preparing = nesting.inside(host.parent, match_names(host.names, host.name, _PREPARES.match))
+    preparing = nesting.inside(host.parent, host.named(_PREPARES.match))
     delegated = working & ~preparing
     delegates = nesting.subtree_sums(host.parent, delegated.astype(np.int64)) > delegated
     own_kernel = match_names(host.names, host.name, _OWN_KERNEL.search)
@@ -120,6 +120,6 @@ def _wrappers(events: Events, counted: Mask, self_ns: Ints, count: int) -> Tally
     number, example = number_rows(host.name[rows], host.role[rows])
     is_wrapper = [operator_name(host.names[host.name[row]], host.role[row]) == WRAPPERS for row in rows[example]]
     rows = rows[np.array(is_wrapper)[number]]
-    if not any(name.startswith("## Call Compiled") for name in host.names):
-        rows = rows[host.role[rows] == Role.COMPILED_WRAPPER]  # before PyTorch 2.8, the rest includes generated code
+    if not host.named(lambda name: name.startswith("## Call Compiled")).any():
+        rows = rows[host.role[rows] == Role.COMPILED_WRAPPER]  # with no event of its own, the code is in the region
     return Tally(float(regions.sum()) / count, float(self_ns[rows].sum()) / count / 1e6)

@@ -3,11 +3,11 @@
 import msgspec
 import numpy as np
 
-from torchwhy.analysis.activity import Activity, preparing
+from torchwhy.analysis.activity import Activity, activities_of, preparing
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.steps import StepBounds
 from torchwhy.analysis.timeline import Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, sum_by, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, groups, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Work
 
@@ -67,8 +67,7 @@ def device_segments(events: Events, rows: Ints, bounds: StepBounds, cuts: list[I
     launch = device.launch[rows]
     feeder = take(events.crew, take(host.thread, launch), events.main_thread).astype(host.thread.dtype)
     launched_at = device.queued[rows]
-    crews = distinct(np.append(feeder, events.main_thread)).tolist()
-    activities = {crew: Activity(events, crew).while_device_idles() for crew in crews}
+    activities = activities_of(events, rows, feeder)
     work_start, work_end = device.start[rows], device.end[rows]
     waited_for = launched_at[(launched_at < work_start) & (launched_at > np.append(-FOREVER, work_end[:-1]))]
     edges = [work_start, work_end, waited_for, *cuts, *(each.edges for each in activities.values())]
@@ -77,9 +76,8 @@ def device_segments(events: Events, rows: Ints, bounds: StepBounds, cuts: list[I
     upcoming = np.searchsorted(work_start, start, side="right").astype(np.int32)
     crew = np.append(feeder, feeder.dtype.type(events.main_thread))[upcoming]
     cause = np.empty(len(start), dtype=np.int8)
-    for key, activity in activities.items():
-        own = crew == key
-        cause[own] = activity.at(start[own])
+    for key, own in groups(crew) if len(activities) > 1 else [(events.main_thread, slice(None))]:
+        cause[own] = activities[key].at(start[own])
     queued = start >= np.append(launched_at, FOREVER)[upcoming]
     cause[queued & (cause != Cause.PROFILER)] = Cause.UNATTRIBUTED
 

@@ -86,8 +86,9 @@ def split_by_label(events: Events, segments: Segments, counted: Mask) -> list[Re
     longest[np.argsort(-held, kind="stable")[:MAX_REGIONS]] = True
     labels = labels[longest[host.name[labels]]]
     totals: dict[int, Ints] = {}
+    by_crew = dict(groups(np.where(counted[segments.step] & (segments.host_time != NONE), segments.crew, NONE)))
     for crew, rows in groups(events.crew[host.thread[labels]]):
-        own = np.flatnonzero(counted[segments.step] & (segments.crew == crew) & (segments.host_time != NONE))
+        own = by_crew.get(crew, rows[:0])
         spans = {name: host.union(labels[rows[same]]) for name, same in groups(host.name[labels[rows]])}
         for cause, alike in groups(segments.cause[own]):
             order = own[alike[np.argsort(segments.host_time[own[alike]], kind="stable")]]

@@ -60,14 +60,17 @@ def outer_calls(events: Events) -> Mask:
 
 
 def _running(events: Events, crew: Ints, time: Ints) -> Ints:
-    """The innermost event of each crew. The main thread only sleeps while autograd's threads work."""
+    """The innermost event of each crew, at rising times. The main thread only sleeps while autograd's threads work."""
     host = events.host
     row = host.enclosing(crew, time)
     own = np.flatnonzero(crew == events.main_thread)
+    own_time = time[own]
     for thread in distinct(host.thread[host.having(Role.BACKWARD)]).tolist():
         if thread != events.main_thread:
-            found = host.enclosing(np.full(len(own), thread), time[own])
-            row[own] = np.where(found == NONE, row[own], found)
+            spans = nesting.rows_of_thread(host.thread, thread)
+            first, stop = np.searchsorted(own_time, [host.start[spans.start], host.end[spans].max()])
+            found = host.enclosing(np.full(stop - first, thread), own_time[first:stop])
+            row[own[first:stop]] = np.where(found == NONE, row[own[first:stop]], found)
     return row
 
 

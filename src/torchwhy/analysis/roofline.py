@@ -61,7 +61,7 @@ def operator_rates(
     events: Events, peak: Peak, chosen: Mask | bool = True, work: Mask | bool = True, matrix_only: bool = False
 ) -> Rates:
     host, device = events.host, events.device
-    known = match_names(host.names, host.name, is_matrix_work if matrix_only else has_formula) & host.is_operator
+    known = host.named(is_matrix_work if matrix_only else has_formula) & host.is_operator
     outer = nesting.outermost(host.parent, known)
     owner = take(nesting.nearest(host.parent, outer), device.launch)
     ns = sum_by(owner, device.duration * work, len(host)) if len(device) else host.duration
@@ -90,7 +90,7 @@ def _hides_matrix_work(events: Events, owner: Ints) -> bool:
     host, device = events.host, events.device
     fused = re.compile(r"aten::(?:\w*(?:lstm|gru|rnn)\w*|_native_multi_head_attention|cudnn_convolution\w*)$")
     if not len(device):
-        return bool(match_names(host.names, host.name, fused.match).any())
+        return bool(host.named(fused.match).any())
     unowned = owner < 0
     looks_like = match_names(
         device.names, device.name, re.compile(r"(?i)gemm|nvjet|Cijk|matmul|fmha|flash|attn|_tem_").search

@@ -5,7 +5,7 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, median, runs, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, find, median, run_starts, take
 from torchwhy.trace.columns import Steps
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role
@@ -65,16 +65,19 @@ def follow_device(events: Events, rows: Ints) -> StepBounds:
     np.maximum.at(end, step, work_end)
     end = np.maximum.accumulate(end[:-1])
     start = np.append(steps.start[0], end[:-1])
-    for _, stretch in runs(steps.window):
-        first = stretch.start
-        begins = max(start[first], steps.start[first])
-        # Work that was queued before the first step delays it, and is not its own.
-        own = np.flatnonzero(step == first)
-        if len(own):
-            earlier = (launched[: own[0]] < steps.start[first]) & (work_end[: own[0]] <= device.start[rows[own[0]]])
-            begins = max(begins, work_end[: own[0]][earlier].max(initial=begins))
-        start[first] = min(begins, end[first])
-    return StepBounds(start, end)
+    firsts = run_starts(steps.window)
+    start[firsts] = np.maximum(start[firsts], steps.start[firsts])
+    # Work that was queued before a stretch's first step delays it, and is not its own.
+    strays = np.flatnonzero(step == NONE)
+    strays = strays[np.argsort(work_end[strays], kind="stable")]
+    own = find(step, firsts)
+    begun = take(device.start, take(rows, own), -FOREVER)
+    lows, highs = (np.searchsorted(work_end[strays], time, side="right") for time in (start[firsts], begun))
+    for stretch in np.flatnonzero(lows < highs).tolist():
+        first, ended = firsts[stretch], strays[lows[stretch] : highs[stretch]]
+        earlier = ended[(ended < own[stretch]) & (launched[ended] < steps.start[first])]
+        start[first] = work_end[earlier].max(initial=start[first])
+    return StepBounds(np.minimum(start, end), end)
 
 
 def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints:
@@ -86,12 +89,9 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
     counted = host.is_operator if host.is_operator.any() else working
     size, anything = (count_by_step(steps, host.start[rows]) for rows in (counted, working))
     if steps.source != "window":
-        for _, stretch in runs(steps.window):
-            for edge in {stretch.start, stretch.stop - 1}:
-                others = np.delete(size, edge)
-                usual = np.sort(others[others > EMPTY_SHARE * size.max()])
-                if len(usual) and size[edge] < PARTIAL_SHARE * usual[len(usual) // 4]:
-                    status[edge] = Status.EMPTY if size[edge] <= EMPTY_SHARE * usual[0] else Status.PARTIAL
+        firsts = run_starts(steps.window)
+        edges = np.append(firsts, firsts - 1)
+        status[edges] = _wholeness(size, size[edges])
     if steps.source == "optimizer" and own_ns[0] < 0.9 * median(own_ns[1:]):
         status[0] = Status.PARTIAL  # nothing marks where it began
     status[~steps.finished] = Status.PARTIAL
@@ -109,6 +109,20 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
     if (status == Status.LOST).any() and (startup_ns > COLD_STARTUP_SHARE * own_ns)[whole].all():
         status[whole] = Status.COLD  # the steady steps are among those that were lost
     return status
+
+
+def _wholeness(size: Ints, own: Ints) -> Ints:
+    """The status of steps at the edge of a recording, by their number of events against that of the other steps."""
+    least = EMPTY_SHARE * size.max()
+    usual = np.sort(size[size > least])
+
+    def among_others(position: Ints | int) -> Ints:
+        past_itself = (own > least) & (np.searchsorted(usual, own) <= position)
+        return np.asarray(np.append(usual, 0)[position + past_itself])
+
+    is_short = own < PARTIAL_SHARE * among_others((len(usual) - (own > least)) // 4)
+    short = np.where(own <= EMPTY_SHARE * among_others(0), Status.EMPTY, Status.PARTIAL)
+    return np.where(is_short, short, Status.STEADY)
 
 
 def _slowest_unprofiled(events: Events) -> int:

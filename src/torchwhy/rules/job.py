@@ -1,9 +1,7 @@
 """A job as the rules see it: a few typical steps, and short ways to ask about them."""
 
 import re
-from collections.abc import Callable
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
@@ -15,7 +13,7 @@ from torchwhy.analysis.places import Places, Spots
 from torchwhy.analysis.replay import Change, Factors, HostFactors
 from torchwhy.analysis.sample import Sample
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Floats, Ints, Mask, distinct, flag, mask_of, sum_by, take
+from torchwhy.trace.arrays import NONE, Floats, Ints, Mask, distinct, flag, mask_of, match_names, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -39,7 +37,8 @@ class Job:
         peak: Peak,
     ) -> None:
         self.whole, self.account, self.sample, self.verdict = whole, account, sample, verdict
-        self.events = whole.between(sample.start, sample.end, work)
+        self._whole_rows = np.flatnonzero((whole.host.start >= sample.start) & (whole.host.start < sample.end))
+        self.events = whole.only(self._whole_rows, work)
         self.host, self.device = self.events.host, self.events.device
         self.on_gpu = account.device is not None
         self.facts = whole.run.facts if whole.run else Facts()
@@ -52,10 +51,7 @@ class Job:
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
         self.unprofiled_rate = 1.0  # from sampled time to reported time, for the cause of the rule at work
         self._work = work
-        self._whole_rows = np.flatnonzero((whole.host.start >= sample.start) & (whole.host.start < sample.end))
         self._doing: dict[Cause, Intervals] = {}
-        self._host_names = distinct(self.host.name[~self.host.is_user_label]).tolist()
-        self._work_names = distinct(self.device.name).tolist()
 
     # Figures
 
@@ -77,12 +73,12 @@ class Job:
     # Choosing events
 
     def named(self, pattern: str) -> Mask:
-        """The host events whose whole name matches. The user's own labels never do."""
-        return self._matching(self.host.names, self._host_names, re.compile(f"(?:{pattern})$").match)[self.host.name]
+        """PyTorch's and the runtime's events whose whole name matches. The job's own never do."""
+        return self.host.named(re.compile(f"(?:{pattern})$").match)
 
     def work_named(self, pattern: str) -> Mask:
         """The device work with this anywhere in its name."""
-        return self._matching(self.device.names, self._work_names, re.compile(pattern).search)[self.device.name]
+        return match_names(self.device.names, self.device.name, re.compile(pattern).search)
 
     def having(self, *roles: Role) -> Mask:
         return self.host.having(*roles) & self.events.on_main_crew
@@ -176,9 +172,3 @@ class Job:
         within = time.covers(edges[:-1])
         start = edges[:-1][within]
         return Spots(np.full(len(start), self.events.main_thread), start, edges[1:][within] - start)
-
-    @staticmethod
-    def _matching(names: list[str], used: list[int], test: Callable[[str], object]) -> Mask:
-        table = np.zeros(len(names), dtype=bool)
-        table[list(compress(used, map(test, map(names.__getitem__, used))))] = True
-        return table

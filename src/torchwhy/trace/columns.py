@@ -3,6 +3,7 @@
 But for `dims`, a column of codes or rows can be as narrow as 16 bits: widen it before multiplying it.
 """
 
+from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import TypeVar
 
@@ -10,9 +11,10 @@ import msgspec
 import numpy as np
 
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, take
+from torchwhy.trace.arrays import NONE, Ints, Mask, mask_of, match_names, sum_by, take
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role
+from torchwhy.trace.names import is_torch_operator
 
 _Table = TypeVar("_Table", bound=msgspec.Struct)
 
@@ -41,6 +43,10 @@ class Spans(msgspec.Struct, dict=True, eq=False):
     @cached_property
     def parent(self) -> Ints:
         return nesting.find_parents(self.thread, self.start, self.end)
+
+    @property
+    def self_time(self) -> Ints:
+        return self.duration - sum_by(self.parent, self.duration, len(self))
 
     def subset(self, rows: Ints | Mask) -> "Spans":
         return Spans(self.names, self.name[rows], self.thread[rows], self.start[rows], self.end[rows])
@@ -83,6 +89,25 @@ class HostEvents(Spans):
     def having(self, *roles: Role) -> Mask:
         """The finished events with one of these roles."""
         return np.asarray(reduce(np.logical_or, (self.role == role.value for role in roles)) & self.finished)
+
+    def named(self, test: Callable[[str], object]) -> Mask:
+        """PyTorch's and the runtime's events whose name passes. The job's own names, which can be millions, do not."""
+        passes = np.zeros(len(self.names), dtype=bool)
+        passes[[code for code in self._known_names if test(self.names[code])]] = True
+        return passes[self.name]
+
+    @cached_property
+    def _known_names(self) -> list[int]:
+        has_role = (self.role != Role.PLAIN.value) & (self.role != Role.STEP.value)
+        known = mask_of(self.name[has_role | self.is_call], len(self.names))
+        operators = np.flatnonzero(mask_of(self.name[self.kind == Kind.OPERATOR.value], len(self.names)))
+        known[operators] |= match_names(self.names, operators, is_torch_operator)
+        return [*np.flatnonzero(known).tolist()]
+
+    @cached_property
+    def on_collective_threads(self) -> Mask:
+        """The collectives that gloo or MPI runs, on threads of its own."""
+        return self.named(lambda name: name.startswith(("gloo:", "mpi:")))
 
     @cached_property
     def is_operator(self) -> Mask:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.trace import links, nesting, passes, steps
-from torchwhy.trace.arrays import NONE, Ints, Mask, match_names, take
+from torchwhy.trace.arrays import NONE, Ints, Mask, find, match_names, take
 from torchwhy.trace.columns import DeviceWork, HostEvents, MemoryEvents, Spans, Steps
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Note, Role
@@ -88,13 +88,10 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
         names = set(self.device_names.values())
         return "" if device is None else names.pop() if len(names) == 1 else self.device_names.get(device, "")
 
-    def between(self, start: int, end: int, work: Ints) -> "Events":
-        """What the host began in this time, and the given device work. Frames and lines are left whole."""
-        rows = np.flatnonzero((self.host.start >= start) & (self.host.start < end))
+    def only(self, rows: Ints, work: Ints) -> "Events":
+        """These host events, in their order, and this device work. Frames and lines are left whole."""
         device = self.device.only(work)
-        renumbered = np.full(len(self.host) + 1, NONE)
-        renumbered[rows] = np.arange(len(rows))
-        device.launch = renumbered[device.launch]
+        device.launch = find(rows, device.launch)
         part = msgspec.structs.replace(self, host=self.host.only(rows), device=device, known_steps=self.steps)
         part.main_thread, part.crew = self.main_thread, self.crew
         return part

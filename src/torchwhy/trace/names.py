@@ -88,6 +88,10 @@ def is_library_file(file: str) -> bool:
     return any(part in path for part in _LIBRARY_FOLDERS) or path.partition("/")[0].removesuffix(".py") in _NOT_USERS
 
 
+def is_torch_operator(name: str) -> bool:
+    return name.startswith(("aten::", "detach"))  # the second is autograd's, and has no namespace
+
+
 def framework_role(name: str) -> Role:
     """The role of an operator or a label."""
     if name.startswith("aten::") or not (match := _FRAMEWORK.match(name)):

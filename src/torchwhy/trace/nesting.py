@@ -4,6 +4,8 @@ import numpy as np
 
 from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, mask_of, run_starts, take
 
+SHALLOW = 32  # levels that are climbed one at a time; the rest are taken in doubling strides
+
 
 def nesting_order(thread: Ints, start: Ints, end: Ints, last_key: Ints | None = None) -> Ints:
     """The order that puts rows by thread, then start, then longest first. Full ties keep their order."""
@@ -56,9 +58,12 @@ def nearest_to(parent: Ints, wanted: Mask, rows: Ints) -> Ints:
     if not len(parent):
         return found
     climbing = np.flatnonzero((found != NONE) & ~wanted[found])
-    while len(climbing):
+    for _ in range(SHALLOW):
+        if not len(climbing):
+            return found
         found[climbing] = above = parent[found[climbing]]
         climbing = climbing[(above != NONE) & ~wanted[above]]
+    found[climbing] = nearest(parent, wanted)[found[climbing]]
     return found
 
 
@@ -87,18 +92,36 @@ def subtree_sums(parent: Ints, values: Ints) -> Ints:
     return sums
 
 
+def rows_of_thread(thread: Ints, wanted: int) -> slice:
+    # In the column's own type, or NumPy would convert all of it.
+    return slice(*np.searchsorted(thread, np.array([wanted, wanted + 1], thread.dtype)).tolist())
+
+
 def enclosing(thread: Ints, start: Ints, end: Ints, parent: Ints, at_thread: Ints, at_time: Ints) -> Ints:
     """The innermost row that is open on each given thread at each given time, or NONE."""
     found = np.full(len(at_time), NONE)
     for key, asked in groups(at_thread):
-        first, stop = np.searchsorted(thread, np.array([key, key + 1], thread.dtype))
-        latest = np.searchsorted(start[first:stop], at_time[asked], side="right") - 1
-        found[asked] = np.where(latest < 0, NONE, latest + first)
+        own = rows_of_thread(thread, key)
+        latest = np.searchsorted(start[own], at_time[asked], side="right") - 1
+        found[asked] = np.where(latest < 0, NONE, latest + own.start)
     closed = np.flatnonzero(take(end, found, FOREVER) <= at_time)
-    while len(closed):
+    for _ in range(SHALLOW):
+        if not len(closed):
+            return found
         found[closed] = parent[found[closed]]
         closed = closed[take(end, found[closed], FOREVER) <= at_time[closed]]
+    found[closed] = _open_ancestor(parent, end, found[closed], at_time[closed])
     return found
+
+
+def _open_ancestor(parent: Ints, end: Ints, rows: Ints, time: Ints) -> Ints:
+    """For rows that have ended by these times. Ends only grow on the way up, so the way can be bisected."""
+    strides = [np.append(parent, parent.dtype.type(NONE))]
+    while (take(end, strides[-1][rows], FOREVER) <= time).any():
+        strides.append(strides[-1][strides[-1]])
+    for stride in reversed(strides):
+        rows = np.where(take(end, stride[rows], FOREVER) <= time, stride[rows], rows)
+    return parent[rows]
 
 
 def has_child(parent: Ints, child: Mask) -> Mask:

@@ -106,7 +106,7 @@ def _by_shapes(host: HostEvents, own: Mask) -> Passes | None:
     lookups = _in_order(host, own & (host.name == host.names.index("aten::embedding")))
     if len(lookups) <= MIN_DECODES:
         return None
-    is_sampler = match_names(host.names, host.name, _SAMPLERS.__contains__)
+    is_sampler = host.named(_SAMPLERS.__contains__)
     samplers = _in_order(host, nesting.outermost(host.parent, own & is_sampler))
     shapes = {code: _shapes(host.texts[code]) for code in distinct(host.dims[np.append(lookups, samplers)]).tolist()}
     tables = [shapes[code] for code in host.dims[lookups].tolist()]
@@ -137,7 +137,7 @@ def _by_shapes(host: HostEvents, own: Mask) -> Passes | None:
 
 def _follows_append(host: HostEvents, start: Ints) -> Mask:
     """Whether torch.cat added one token to a text of more, between each pass and the one before."""
-    joins = _in_order(host, match_names(host.names, host.name, "aten::cat".__eq__))
+    joins = _in_order(host, host.named("aten::cat".__eq__))
 
     def appends(code: int) -> bool:
         match decode_list(host.texts[code]):

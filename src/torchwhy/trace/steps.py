@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import Ints, Mask, find, map_names, match_names, median
+from torchwhy.trace.arrays import Ints, Mask, distinct, find, map_names, median
 from torchwhy.trace.columns import HostEvents, Steps
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -79,9 +79,9 @@ def _repeat_bounds(host: HostEvents, on_main: Mask, last: int) -> Ints | None:
     rows = np.flatnonzero(top | nesting.outermost(host.parent, labels | work))
     name = host.name[rows]
     counts = np.bincount(name, minlength=len(host.names))
-    is_model = match_names(host.names, name, MODEL_OPERATOR.match)
-    is_setup = match_names(host.names, name, SETUP_OPERATOR.match)
-    for count in sorted(set(counts[counts >= MIN_REPEATS].tolist()))[:MAX_ANCHORS]:
+    is_model = host.named(MODEL_OPERATOR.match)[rows]
+    is_setup = host.named(SETUP_OPERATOR.match)[rows]
+    for count in distinct(counts[counts >= MIN_REPEATS])[:MAX_ANCHORS].tolist():
         anchors = np.flatnonzero(name == name[np.argmax(counts[name] == count)])
         if (repeats := _repeats(name, anchors, is_model, is_setup)) is not None:
             firsts, stop = repeats

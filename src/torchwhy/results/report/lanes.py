@@ -192,7 +192,7 @@ class Lanes:
             label=_Drawn(host.subset(labels), self.host_slices[labels]).around(events, rows),
             forward=take(self.host_slices, forward),
             facts=describe.host_facts(sheet, host, rows),
-            own=np.where(host.finished, host.duration - sum_by(host.parent, host.duration, len(host)), NONE)[rows],
+            own=np.where(host.finished, host.self_time, NONE)[rows],
             device=nesting.subtree_sums(host.parent, own_work)[rows],
             critical=self._on_path(spans),
         )

@@ -10,7 +10,7 @@ from torchwhy.analysis.peaks import Peak
 from torchwhy.analysis.roofline import Rate, operator_rates
 from torchwhy.analysis.views import Selection
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, match_names, sum_by, take
+from torchwhy.trace.arrays import NONE, sum_by, take
 
 MAX_POINTS = 120
 LEAST_SHARE = 0.005  # of the largest operator's time
@@ -70,14 +70,13 @@ def roofline(selection: Selection, peak: Peak) -> Roofline:
 def _time_by_operator(selection: Selection) -> tuple[Counter[str], int]:
     """With the whole. As in the plot, an operator that has a formula also has the time of those that it calls."""
     host, device = selection.events.host, selection.events.device
-    known = match_names(host.names, host.name, has_formula) & host.is_operator
+    known = host.named(has_formula) & host.is_operator
     owner = nesting.nearest(host.parent, nesting.outermost(host.parent, known))
     owner = np.where(owner == NONE, nesting.nearest(host.parent, host.is_operator), owner)
     if len(device):
         owner, ns = take(owner, device.launch), device.duration * selection.work
     else:
-        own = host.duration - sum_by(host.parent, host.duration, len(host))
-        ns = own * ((owner != NONE) & selection.time.covers(host.start))
+        ns = host.self_time * ((owner != NONE) & selection.time.covers(host.start))
     totals = sum_by(take(host.name, owner), ns, len(host.names))
     return Counter({host.names[code]: int(totals[code]) for code in np.flatnonzero(totals)}), max(int(ns.sum()), 1)
 
