@@ -1,9 +1,8 @@
 """Writes the parts of docs/ that are generated from the source. A test checks that they are current."""
 
-import re
 from pathlib import Path
 
-import typer
+import click
 
 from torchwhy.cli.app import app
 from torchwhy.render.entry_text import entries_markdown
@@ -26,29 +25,24 @@ COMMANDS = """# Commands
 
 Results go to standard output, and progress and messages to standard error. The exit status is 0 when done, 1 when a
 gate that you asked for failed, 2 for bad input or usage, and 130 after Ctrl-C; `run` passes on the job's own.
-`NO_COLOR` turns colour off, `--version` prints the release, and `--install-completion` sets up your shell.
+`NO_COLOR` turns colour off, `--version` prints the release, and `--install-completion` sets up bash, zsh or fish.
 """
 
 
 def command_markdown(name, command):
-    def spelled(parameter):
-        if not parameter.opts[0].startswith("-"):
-            return parameter.metavar or parameter.name.upper()
-        choices = "".join(re.findall(r"[\w-]+(?:\|[\w-]+)+", parameter.get_help_record(typer.Context(command))[0]))
-        value = "" if parameter.is_flag else f" {parameter.metavar or choices or 'N'}".replace("|", "\\|")
-        return ", ".join([*parameter.opts, *parameter.secondary_opts]) + value
-
-    rows = "".join(f"| `{spelled(each)}` | {each.help or ''} |\n" for each in command.params)
-    table = f"\n| Argument | Meaning |\n|---|---|\n{rows}" if rows else ""
-    return f"\n## {name}\n\n{command.help}\n{table}"
+    context = click.Context(command)
+    records = [each.get_help_record(context) for each in command.params if isinstance(each, click.Option)]
+    rows = "".join(f"| `{flags}` | {text} |\n" for flags, text in ((a.replace("|", "\\|"), b) for a, b in records))
+    usage = " ".join(["torchwhy", name, *command.collect_usage_pieces(context)])
+    table = f"\n| Option | Meaning |\n|---|---|\n{rows}" if rows else ""
+    return f"\n## {name}\n\n`{usage}`\n\n{' '.join(filter(None, [command.help, command.epilog]))}\n{table}"
 
 
 def pages():
-    commands = typer.main.get_command(app).commands
     rules = [rule_entry(ALL_RULES[name]) for name in sorted(ALL_RULES)]
     return {
         "explain.schema.json": to_json(explanation_schema()) + "\n",
-        "commands.md": COMMANDS + "".join(command_markdown(*entry) for entry in commands.items()),
+        "commands.md": COMMANDS + "".join(command_markdown(*entry) for entry in app.commands.items()),
         "catalogue.md": CATALOGUE + entries_markdown(rules),
     }
 

@@ -53,7 +53,7 @@ def test_the_generated_docs_are_current():
 def test_help_imports_nothing_heavy(cli, arguments):
     done = cli(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
-    assert done.returncode == 0 and "typer" in imported
+    assert done.returncode == 0 and "click" in imported
     assert not imported & {"polars", "torch", "numpy"}
 
 

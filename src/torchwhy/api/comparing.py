@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from torchwhy.api.paths import as_path
 from torchwhy.api.reading import Source, Steps, examine
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.load import RUN_FILE
@@ -43,7 +44,7 @@ def diff(
 
 def _runs_in(side: Sources) -> list[Source]:
     if isinstance(side, str | os.PathLike):
-        return list(_paths(Path(side).expanduser()))
+        return list(_paths(as_path(side)))
     if not isinstance(side, Sequence):
         return [side]
     if not side:
@@ -54,7 +55,7 @@ def _runs_in(side: Sources) -> list[Source]:
 
 
 def _paths(path: Path) -> list[Path]:
-    if not os.path.exists(path):
+    if not os.path.lexists(path):
         return [run for match in sorted(glob.glob(str(path))) for run in _paths(Path(match))] or [path]
     if os.path.isdir(path) and not os.path.exists(path / RUN_FILE):
         from torchwhy.read.manifest import is_manifest

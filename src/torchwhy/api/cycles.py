@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torchwhy.api import reading
+from torchwhy.api.paths import as_path
 
 if TYPE_CHECKING:
     from torchwhy.api.shown import Explanation
@@ -38,7 +39,7 @@ class Handler:
             print(f"torchwhy: this cycle could not be explained: {error}", file=sys.stderr)
 
     def _keep(self, profiler: reading.Profiler) -> Path:
-        folder = Path(self._folder or "").expanduser()
+        folder = as_path(self._folder or ".")
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / f"process_{os.getpid()}.{time.time_ns()}.pt.trace.json"
         profiler.export_chrome_trace(str(path))

@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
+from torchwhy.api.paths import as_path
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.job import Job
 from torchwhy.read.load import load_events, load_input
@@ -142,13 +143,13 @@ def _load_slow_modules() -> None:
 
 def _input(source: Source, rank: int | None) -> "Events | Job":
     if isinstance(source, str | os.PathLike):
-        return load_input(Path(source).expanduser(), rank, _load_slow_modules)
+        return load_input(as_path(source), rank, _load_slow_modules)
     return _events(source, rank)
 
 
 def _events(source: Source, rank: int | None) -> "Events":
     if isinstance(source, str | os.PathLike):
-        return load_events(Path(source).expanduser(), rank, _load_slow_modules)
+        return load_events(as_path(source), rank, _load_slow_modules)
     if hasattr(source, "export_chrome_trace"):
         return _exported(source)
     if not hasattr(source, "events"):

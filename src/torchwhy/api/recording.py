@@ -12,8 +12,10 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 
 from torchwhy.api import reading
+from torchwhy.api.paths import as_path
 from torchwhy.api.report import Report, report
 from torchwhy.errors import TorchwhyError
+from torchwhy.results.machine import Machine
 
 if TYPE_CHECKING:
     from torchwhy.api.shown import Explanation, Table
@@ -33,12 +35,16 @@ def record_job(
     plan: "Plan",
     on_progress: Callable[[str], None],
     on_explained: Callable[["Explanation", Path], None],
+    on_late_failure: Callable[["OutOfMemory"], None],
     **options: Any,
 ) -> int:
     """Run a command, and explain it as soon as it is recorded. Returns its status, negative for a signal."""
     from torchwhy.record.launch import launch, program_name
 
+    was_healthy = False
+
     def on_recorded(folder: Path) -> None:
+        nonlocal was_healthy
         from torchwhy.api.shown import Explanation
 
         try:
@@ -46,17 +52,22 @@ def record_job(
             if failure := _leave_report(examined, folder):
                 on_progress(failure)
             on_explained(Explanation.of(examined.explanation), folder)
+            was_healthy = not examined.explanation.out_of_memory
         except TorchwhyError as error:
             on_progress(str(error))
 
+    Machine(**options)  # a bad option is refused now, and not once the job has been recorded
     folder = claim_folder(folder) if folder else new_folder(program_name(command))
     try:
-        return launch(command, folder, plan, on_progress, on_recorded)
+        status = launch(command, folder, plan, on_progress, on_recorded)
     except OSError as error:
         raise TorchwhyError(f"Cannot start {command[0]}: {error.strerror}.") from error
+    if status and was_healthy and (failure := _late_failure(folder, **options)):
+        on_late_failure(failure)
+    return status
 
 
-def late_failure(folder: Path, **options: Any) -> "OutOfMemory | None":
+def _late_failure(folder: Path, **options: Any) -> "OutOfMemory | None":
     """A leak fills the memory long after the job was explained. The report is then written again."""
     from torchwhy.read.run_folder import FAILURE_FILES
 
@@ -130,7 +141,7 @@ class Profile:
         from torchwhy.record.block import BlockRecorder
 
         self._scratch = None if folder else TemporaryDirectory(prefix="torchwhy-")
-        self.folder = Path(self._scratch.name if self._scratch else folder or "").expanduser().absolute()
+        self.folder = as_path(self._scratch.name if self._scratch else folder or ".").absolute()
         self._recorder = BlockRecorder(self.folder)
         self._failure: str | None = "This block has not been recorded to its end yet."
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Literal
 
+from torchwhy.api.paths import as_path
 from torchwhy.errors import TorchwhyError
 
 _TRACE_SUFFIXES = re.compile(r"(?:\.(?:pt|trace|json|pickle|pkl|gz|zst|xz|bz2))+$", re.IGNORECASE)
@@ -24,14 +25,15 @@ class Inputs:
     """What a result was read from, which writing it must not destroy."""
 
     def __init__(self, source: object, files: Sequence[Path]) -> None:
-        self._source = Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else None
+        self._source = as_path(source).absolute() if isinstance(source, str | os.PathLike) else None
         self._paths = [path.absolute() for path in (self._source, *files) if path]
 
     def output(self, wanted: str | os.PathLike[str] | None, kind: Kind) -> Path:
         """The file to write. A folder, or nothing, gets one that is named after the input."""
-        path = Path(wanted or "").expanduser()
+        path = as_path(wanted or ".")
         if os.path.isdir(path) or os.path.basename(wanted or "") in ("", ".", ".."):
-            name = _TRACE_SUFFIXES.sub("", self._source.resolve().name) if self._source else ""
+            source = self._source and self._source.resolve()  # a pipe's has no name of use
+            name = _TRACE_SUFFIXES.sub("", source.name) if source and source.exists() else ""
             path /= (name[:200] or "torchwhy") + _SUFFIXES[kind]
         if os.path.exists(path) and any(self._holds(each, path) for each in self._paths):
             raise TorchwhyError(f"{path} is part of the input, which is never overwritten. Choose another file.")
@@ -87,7 +89,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def save_text(path: str | os.PathLike[str], text: str) -> Path:
-    target = Path(path).expanduser()
+    target = as_path(path)
     with replacing(target) as file:
         file.write(text.encode(errors="replace"))
     return target

@@ -1,10 +1,9 @@
 """The commands, and the options that belong to none of them."""
 
-from typing import Annotated
-
-import typer
+import click
 
 import torchwhy
+from torchwhy.cli.completion import completion_options
 from torchwhy.cli.diff import diff
 from torchwhy.cli.efficiency import efficiency
 from torchwhy.cli.explain import explain
@@ -12,42 +11,27 @@ from torchwhy.cli.export import export
 from torchwhy.cli.lab import lab
 from torchwhy.cli.peak import peak
 from torchwhy.cli.report import report
-from torchwhy.cli.run import SETTINGS, run
+from torchwhy.cli.run import run
 from torchwhy.cli.table import table
 from torchwhy.cli.tune import tune
 from torchwhy.cli.what import what
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command(context_settings=SETTINGS, no_args_is_help=True)(run)
-app.command()(explain)
-app.command()(table)
-app.command()(report)
-app.command()(diff)
-app.command(context_settings=SETTINGS, no_args_is_help=True)(tune)
-app.command()(lab)
-app.command()(efficiency)
-app.command()(export)
-app.command()(what)
-app.command()(peak)
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        typer.echo(f"torchwhy {torchwhy.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _torchwhy(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(torchwhy.__version__, message="%(prog)s %(version)s", help="Show the version.")
+@completion_options
+def app() -> None:
     """Tells you why your PyTorch program is slow.
 
     Start with: torchwhy run train.py
     """
+
+
+for command in (run, explain, table, report, diff, tune, lab, efficiency, export, what, peak):
+    command.short_help = command.help  # or Click cuts it short
+    app.add_command(command)

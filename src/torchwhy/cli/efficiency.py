@@ -1,25 +1,20 @@
-from typing import Annotated, Literal
+from typing import Any
 
-import typer
+import click
 
 import torchwhy
 from torchwhy.cli import options, output
 
 
-def efficiency(
-    path: options.TracePath,
-    form: Annotated[Literal["text", "csv", "json"], typer.Option("--format")] = "text",
-    limit: options.Limit = None,
-    peak_tflops: options.PeakTflops = None,
-    peak_bandwidth: options.PeakBandwidth = None,
-    steps: options.Steps = None,
-    rank: options.Rank = None,
-    device: options.Device = None,
-) -> None:
+@click.command(epilog=options.PATH_HELP)
+@options.path
+@options.form("csv", "json")
+@options.limit
+@options.peaks
+@options.scope
+def efficiency(path: str, form: str, limit: int | None, **wanted: Any) -> None:
     """Show how close each operator comes to the device's peak, and which peak limits it."""
-    result = torchwhy.efficiency(
-        path, steps=steps, rank=rank, device=device, peak_tflops=peak_tflops, peak_bandwidth=peak_bandwidth
-    )
+    result = torchwhy.efficiency(path, **wanted)
     from torchwhy.render.efficiency_text import efficiency_text
 
     output.show_table(result, form, limit, lambda: efficiency_text(result, output.style(), limit))

@@ -1,30 +1,19 @@
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from torchwhy.cli import options, output
 
 
-def export(
-    path: options.TracePath,
-    file: Annotated[
-        str | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="By default NAME.perfetto.json in the current folder; .gz compresses.",
-        ),
-    ] = None,
-    steps: options.Steps = None,
-    rank: options.Rank = None,
-    device: options.Device = None,
-) -> None:
+@click.command(epilog=options.PATH_HELP)
+@options.path
+@options.file("By default NAME.perfetto.json in the current folder; .gz compresses.")
+@options.scope
+def export(path: str, file: str | None, **wanted: Any) -> None:
     """Write a repaired Chrome trace for Perfetto, with the ledger as a track."""
     from torchwhy.api.export import export_with_notes
-    from torchwhy.cli.writing import announce
 
-    written, notes = export_with_notes(path, file, steps, rank, device)
+    written, notes = export_with_notes(path, file, **wanted)
     for note in notes:
         output.tell(note.message)
-    announce(written, "Open it in Perfetto, at ui.perfetto.dev.")
+    output.announce(written, "Open it in Perfetto, at ui.perfetto.dev.")

@@ -4,12 +4,13 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from torchwhy.cli.progress_bar import BAR
 from torchwhy.errors import TorchwhyError
 from torchwhy.render.style import Style
-from torchwhy.wording import printable
+from torchwhy.wording import printable, scaled
 
 if TYPE_CHECKING:
     from torchwhy.api.shown import Efficiency, Explanation, Table
@@ -30,10 +31,13 @@ def show(text: str) -> None:
     _write(sys.stdout, text)
 
 
-def show_explanation(result: "Explanation", as_json: bool = False) -> None:
+def show_explanation(result: "Explanation", form: str = "text") -> None:
     from torchwhy.render.explanation_text import explanation_text
 
-    show(result.to_json() if as_json else explanation_text(result, style()))
+    if form == "text":
+        show(explanation_text(result, style()))
+    else:
+        show(result.to_json() if form == "json" else result.to_markdown())
 
 
 def show_table(table: "Table | Efficiency", form: str, limit: int | None, as_text: Callable[[], str]) -> None:
@@ -45,6 +49,11 @@ def show_table(table: "Table | Efficiency", form: str, limit: int | None, as_tex
         show(formats.table_csv(table.columns, limit))
     else:
         show(formats.table_json(table, limit) if form == "json" else as_text())
+
+
+def announce(written: Path, then: str) -> None:
+    if written.is_file() and not written.is_relative_to("/dev"):  # standard output may be the file itself
+        show(f"Wrote {printable(str(written))} ({scaled(written.stat().st_size, 'B')}). {then}")
 
 
 def tell(message: str) -> None:

@@ -1,6 +1,9 @@
+import click
+
 from torchwhy.cli import output
 
 
+@click.command()
 def peak() -> None:
     """Measure this machine's peak rates, for --peak-tflops and --peak-bandwidth. Needs torch."""
     from torchwhy.api.peak import measure_peak

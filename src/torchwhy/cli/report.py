@@ -1,41 +1,28 @@
 import re
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
-from torchwhy.cli import options
+import torchwhy
+from torchwhy.cli import options, output
 from torchwhy.errors import TorchwhyError
 
 
-def report(
-    path: options.TracePath,
-    file: Annotated[
-        str | None,
-        typer.Option("--output", "-o", metavar="FILE", help="By default NAME.report.html in the current folder."),
-    ] = None,
-    steps: options.Steps = None,
-    rank: options.Rank = None,
-    device: options.Device = None,
-    align: Annotated[
-        str | None,
-        typer.Option(metavar="LIST", help="Ranks to show side by side, such as 0,7. By default the telling ones."),
-    ] = None,
-    price: options.Price = None,
-    watts: options.Watts = None,
-    peak_tflops: options.PeakTflops = None,
-    peak_bandwidth: options.PeakBandwidth = None,
-    cluster: options.Cluster = None,
-) -> None:
+@click.command(epilog=options.PATH_HELP)
+@options.path
+@options.file("By default NAME.report.html in the current folder.")
+@options.scope
+@click.option("--align", metavar="LIST", help="Ranks to show side by side, such as 0,7. By default the telling ones.")
+@options.expenses
+@options.peaks
+@options.cluster
+def report(path: str, file: str | None, align: str | None, **wanted: Any) -> None:
     """Write one HTML file that explains a recorded job and opens offline."""
-    from torchwhy.cli.writing import write_report
-
-    machine = {"price": price, "watts": watts, "peak_tflops": peak_tflops, "peak_bandwidth": peak_bandwidth}
-    write_report(path, file, steps=steps, rank=rank, device=device, align=_ranks(align), cluster=cluster, **machine)
+    page = torchwhy.report(path, align=None if align is None else _ranks(align), **wanted)
+    output.announce(page.save(file), "Open it in a browser.")
 
 
-def _ranks(text: str | None) -> list[int] | None:
-    if text is None:
-        return None
+def _ranks(text: str) -> list[int]:
     if not re.fullmatch(r"(?:\d{1,9}(?:,|$))+", text := text.replace(" ", "")):
         raise TorchwhyError(f"Cannot read the ranks {text!r}: write them like 0,7.")
     return [int(rank) for rank in text.split(",") if rank]

@@ -1,44 +1,43 @@
 import contextlib
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from torchwhy.cli import options, output
 from torchwhy.cli.main import INTERRUPTED
 from torchwhy.cli.run import job_command
 from torchwhy.errors import TorchwhyError
 
-
-def _fit(*names: str, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="Fit to the hardware (changes training)")
+_FITTING = "The options from --batch-size on fit the job to the hardware, which changes its training."
 
 
+@click.command(context_settings=options.JOB_SETTINGS, no_args_is_help=True, epilog=f"{options.JOB_HELP} {_FITTING}")
+@options.job
+@options.number("--budget", "SECONDS", "The most time to take in all.", default=300, show_default=True)
+@click.option("--allow-drift", is_flag=True, help="Also keep changes that alter precision or random numbers.")
+@options.as_json
+@options.folder("A new folder for the page and the JSON.")
+@options.price
+@click.option("--batch-size", is_flag=True, help="Search the batch size. A limit implies this.")
+@click.option("--max-memory", metavar="SIZE", help="The most memory to use, such as 8GB.")
+@click.option("--max-latency", metavar="TIME", help="The longest step, such as 50ms.")
+@click.option(
+    "--knob", multiple=True, metavar="NAME=VALUES", help="Search a flag of the script: width=64,128 or lr=1e-4:0.1."
+)
+@click.option("--metric", metavar="NAME", help="A figure that the script prints: to optimise, or to hold ('acc>=0.9').")
 def tune(
-    job: Annotated[
-        list[str],
-        typer.Argument(metavar="SCRIPT [ARGS]", help="A script; or -m MODULE; or -- and a command, such as torchrun."),
-    ],
-    module: Annotated[bool, typer.Option("-m", help="Run a module, as python -m does.")] = False,
-    budget: Annotated[float, typer.Option(metavar="SECONDS", help="The most time to take in all.")] = 300,
-    allow_drift: Annotated[
-        bool, typer.Option("--allow-drift", help="Also keep changes that alter precision or random numbers.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    folder: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the page and the JSON.")
-    ] = None,
-    price: options.Price = None,
-    batch_size: Annotated[bool, _fit("--batch-size", text="Search the batch size. A limit implies this.")] = False,
-    max_memory: Annotated[str | None, _fit(metavar="SIZE", text="The most memory to use, such as 8GB.")] = None,
-    max_latency: Annotated[str | None, _fit(metavar="TIME", text="The longest step, such as 50ms.")] = None,
-    knob: Annotated[
-        list[str] | None, _fit(metavar="NAME=VALUES", text="Search a flag of the script: width=64,128 or lr=1e-4:0.1.")
-    ] = None,
-    metric: Annotated[
-        str | None, _fit(metavar="NAME", text="A figure that the script prints: to optimise, or to hold ('acc>=0.9').")
-    ] = None,
+    job: tuple[str, ...],
+    module: bool,
+    budget: float,
+    as_json: bool,
+    folder: Path | None,
+    max_memory: str | None,
+    max_latency: str | None,
+    knob: tuple[str, ...],
+    metric: str | None,
+    **plain: Any,
 ) -> None:
     """Try the fixes on a script, and measure them. Your files are left as they are."""
     if os.name != "posix":
@@ -52,13 +51,11 @@ def tune(
 
     wanted = goals.Goals(
         budget_s=budget,
-        allow_drift=allow_drift,
-        batch_size=batch_size,
         max_memory=goals.parse_memory(max_memory),
         max_latency_ms=goals.parse_latency(max_latency),
-        knobs=[knobs.Knob.parse(text) for text in knob or []],
+        knobs=[knobs.Knob.parse(text) for text in knob],
         metric=None if metric is None else goals.Metric.parse(metric),
-        price=price,
+        **plain,
     )
     if wanted.knobs:
         knob_search.require_optuna()
@@ -76,4 +73,4 @@ def tune(
     else:
         output.show(f"\n{tuning_text(result, output.style())}\n\nReport: {printable(str(folder / tuner.HTML_FILE))}")
     if result.interrupted:
-        raise typer.Exit(INTERRUPTED)
+        raise SystemExit(INTERRUPTED)

@@ -1,18 +1,13 @@
-from typing import Annotated
-
-import typer
+import click
 
 import torchwhy
 from torchwhy.cli import output
 
 
-def what(
-    name: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[NAME]", help="A finding, a word such as overhead, an event or a kernel."),
-    ] = None,
-) -> None:
+@click.command(epilog="NAME is a finding, a word such as overhead, an event or a kernel. With none, all findings.")
+@click.argument("name", nargs=-1, metavar="[NAME]")
+def what(name: tuple[str, ...]) -> None:
     """Explain a finding, an event's name or a kernel's name in plain words."""
     from torchwhy.render.entry_text import entry_text
 
-    output.show(entry_text(torchwhy.what(" ".join(name or [])), output.style()))
+    output.show(entry_text(torchwhy.what(" ".join(name)), output.style()))
