@@ -7,7 +7,7 @@ ended and nothing else explains the delay, and for the first launch after a call
 import msgspec
 import numpy as np
 
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, match_names, run_starts, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, find, flag, groups, match_names, run_starts, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -15,6 +15,7 @@ from torchwhy.trace.kinds import Role
 CLOCK_SLACK_NS = 10_000  # host and device clocks agree to about this
 HANDOVER_NS = 50_000  # from one stream's end to the start of work that waited for it
 FULL_QUEUE_NS = 200_000  # a launch this slow, while the device works, is waiting for room in the queue
+BLOCKED_NS, LONG_QUEUE = 20_000, 500  # so is one this slow, behind so many kernels; CUDA queues about a thousand
 
 
 class Dependencies(msgspec.Struct, frozen=True):
@@ -66,8 +67,7 @@ def find_dependencies(events: Events, rows: Ints) -> Dependencies:
     order = np.argsort(host.start[calls], kind="stable")
     calls, target = calls[order], target[order]
     wait_end = np.clip(take(end, target), host.start[calls], host.end[calls])
-    slow_launches = host.having(Role.LAUNCH, Role.GRAPH_LAUNCH) & (host.duration > FULL_QUEUE_NS)
-    waits = Intervals.union(host.start[calls], wait_end).either(_full_queue(events, rows, slow_launches))
+    waits = Intervals.union(host.start[calls], wait_end).either(_full_queue(events, rows))
     backlog = (launch == NONE) & (issued <= issued[launch != NONE].min(initial=FOREVER)) & (launch != NONE).any()
     return Dependencies(
         rows, start, end, stream, issued, backlog, previous, other, host.start[calls], target, wait_end, waits
@@ -89,11 +89,14 @@ def _follows_stream_wait(events: Events, issued: Ints) -> Mask:
     return follows[:-1]
 
 
-def _full_queue(events: Events, rows: Ints, slow_launches: Mask) -> Intervals:
-    """The part of each slow launch in which the device still ran work from before it."""
+def _full_queue(events: Events, rows: Ints) -> Intervals:
+    """The part of each blocked launch in which the device still ran work from before it."""
     host, device = events.host, events.device
-    calls = np.flatnonzero(slow_launches & events.on_main_crew)
-    own_start = np.full(len(host) + 1, FOREVER)
-    np.minimum.at(own_start, device.launch[rows], device.start[rows])
-    calls = calls[(own_start[calls] > host.end[calls]) & (own_start[calls] != FOREVER)]
+    launches = host.having(Role.LAUNCH, Role.GRAPH_LAUNCH) & (host.duration > BLOCKED_NS)
+    calls = np.flatnonzero(launches & events.on_main_crew)
+    own = find(device.launch[rows], calls)
+    ahead = own - np.searchsorted(device.start[rows], host.end[calls], side="right")
+    said_full = host.union(host.having(Role.QUEUE_FULL)).overlap(host.start[calls], host.end[calls]) > 0
+    blocked = said_full | (host.duration[calls] > FULL_QUEUE_NS) | (ahead >= LONG_QUEUE)
+    calls = calls[blocked & (own != NONE) & (ahead >= 0)]
     return host.union(calls).both(device.union(rows)) if len(calls) else Intervals.none()

@@ -70,7 +70,7 @@ def find_losses(events: Events) -> Losses:
     lossy = lost > LOST_SHARE * (lost + kept)
     if not events.complete:
         # Records are written by thread or by stream, so a cut can take the few that matter from every step.
-        lossy |= lost > 0
+        lossy |= (lost > 0) | (not kept.any())
         density = kept / np.maximum(per_step(host.is_operator), 1)
         lossy |= density < (1 - LOST_SHARE) * density.max()
         lossy |= per_step(_products_without_kernels(events, landed)) > 0

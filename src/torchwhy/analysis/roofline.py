@@ -82,7 +82,7 @@ def operator_rates(
         tflops = peak.tflops(cost.dtype, bool(on_tensor_cores[same[0]]))
         inputs = describe_inputs(dims, dtypes)
         rates.append(Rate(name, inputs, len(same), cost, int(ns[same].sum()), tflops, peak.bandwidth))
-    return Rates(sorted(rates, key=lambda rate: -rate.ns), complete)
+    return Rates(sorted(rates, key=lambda rate: (-rate.ns, rate.name, rate.inputs)), complete)
 
 
 def _hides_matrix_work(events: Events, owner: Ints) -> bool:

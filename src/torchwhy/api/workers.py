@@ -3,19 +3,18 @@
 import gc
 import os
 import signal
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, wait
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from torchwhy import progress
+from torchwhy.cores import may_fork, may_spawn, usable_cores
 from torchwhy.errors import TorchwhyError
-from torchwhy.read.decode import may_fork
 from torchwhy.read.job import Job
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ def _result(future: "Future[_Result | TorchwhyError]", cluster: str | None) -> _
     except BrokenExecutor as error:
         raise TorchwhyError("A worker was killed, probably for want of memory. Try --rank, or --cluster.") from error
     except Exception as error:
-        if cluster is None:
+        if cluster is None or isinstance(error, CancelledError):
             raise
         return TorchwhyError(
             f"The cluster failed with {type(error).__name__}. Its workers need the memory for one rank, "
@@ -79,11 +78,8 @@ def _result(future: "Future[_Result | TorchwhyError]", cluster: str | None) -> _
 @contextmanager
 def _executor(job: Job, cluster: str | None) -> Iterator[Executor]:
     if cluster is not None and not job.merged:
-        with _dask_client(cluster) as client:  # Closing it cancels what is left.
-            while not client.nthreads():  # A batch system may take a while to start them.
-                progress.report_progress("Waiting for the cluster's workers", 0)
-                time.sleep(_POLL_SECONDS)
-            yield client.get_executor(pure=False)
+        with _dask_executor(cluster) as executor:
+            yield executor
     elif (count := _local_workers(job)) > 1:
         with _pool(count) as pool:
             yield pool
@@ -98,25 +94,31 @@ class _Here(Executor):
         return future
 
 
-def _dask_client(address: str) -> Any:
+@contextmanager
+def _dask_executor(address: str) -> Iterator[Executor]:
     try:
-        from distributed import Client
+        from distributed.client import Client, ClosedClientError
     except ImportError as error:
         raise TorchwhyError("--cluster needs Dask: pip install 'torchwhy[cluster]'") from error
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise TorchwhyError(f"No Dask scheduler answers at {address}. Give one such as tcp://HOST:8786.") from error
+    try:
+        with client:  # Closing it cancels what is left.
+            while not client.nthreads():  # A batch system may take a while to start them.
+                progress.report_progress("Waiting for the cluster's workers", 0)
+                time.sleep(_POLL_SECONDS)
+            yield client.get_executor(pure=False)
+    except (OSError, CancelledError, ClosedClientError) as error:
+        raise TorchwhyError(f"The Dask scheduler at {address} went away. Check its log and its time limit.") from error
 
 
 def _local_workers(job: Job) -> int:
-    # A process that is not forked imports the main script again, which only our own is known to survive.
-    is_command = "torchwhy.cli.main" in sys.modules
-    if job.merged or not (may_fork() or is_command):
+    if job.merged or not (may_fork() or may_spawn.get()):
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     fitting = MEMORY_SHARE * _memory_bytes() / (BYTES_PER_WORKER + BYTES_PER_TEXT_BYTE * job.largest_bytes)
-    return min(cores, len(job.readers), int(fitting), 61)  # Windows allows no more
+    return min(usable_cores(), len(job.readers), int(fitting), 61)  # Windows allows no more
 
 
 def _memory_bytes() -> int:

@@ -13,8 +13,10 @@ def main() -> None:
     gc.disable()
     for closed in (name for name in ("stdout", "stderr") if getattr(sys, name) is None):
         setattr(sys, closed, open(os.devnull, "w"))  # noqa: SIM115
-    from torchwhy import progress
+    from torchwhy import cores, progress
     from torchwhy.cli.progress_bar import BAR
+
+    cores.may_spawn.set(True)
 
     # A job that we start has the terminal to itself.
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and sys.argv[1:2] not in (["run"], ["tune"], ["lab"]):

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from torchwhy.read.chunks import Chunk
-from torchwhy.read.repair import mend_events, mend_names, mend_text
+from torchwhy.read.repair import decode_mended
 from torchwhy.read.schema import EVENTS, EXACT_EVENTS, UNDECODABLE, Args, Event
 
 Track = tuple[int | str, int | str]  # pid and tid
@@ -60,7 +60,7 @@ class Part(msgspec.Struct):
 class Batch(msgspec.Struct):
     """All that one process decoded of one file. The columns point into its lists."""
 
-    chunks: list[int]
+    chunks: dict[int, tuple[int, ...]]  # each with the lengths of the four lists of symbols once it was decoded
     parts: list[Part]
     # By group and column. Few large blocks, since the system gets back only those when they are freed.
     store: dict[tuple[str, str], bytearray]
@@ -79,7 +79,7 @@ class _NeedsExactTimes(Exception):
 
 class BatchBuilder:
     def __init__(self) -> None:
-        self._chunks: list[int] = []
+        self._chunks: dict[int, tuple[int, ...]] = {}
         self._parts: list[Part] = []
         self._store: dict[tuple[str, str], bytearray] = defaultdict(bytearray)
         self._names: dict[str, int] = interner()
@@ -94,13 +94,14 @@ class BatchBuilder:
     def add(self, index: int, chunk: Chunk) -> None:
         text = b"".join([b"[", *chunk, b"]"])
         repairs: Counter[str] = Counter()
+        decoder: msgspec.json.Decoder[Any] = EXACT_EVENTS if self._exact else EVENTS
         try:
-            grouped = self._group(self._decode(text, repairs))
+            grouped = self._group(decode_mended(text, decoder.decode, repairs))
             packed = {group: self._pack(group, events) for group, events in grouped.items()}
         except _NeedsExactTimes:
             self._exact = True
             return self.add(index, chunk)
-        self._chunks.append(index)
+        self._chunks[index] = len(self._names), len(self._frame_names), len(self._texts), len(self._tracks)
         self._repairs += repairs
         for group, (clock, columns) in packed.items():
             offsets = {column: len(self._store[group, column]) for column in columns}
@@ -113,26 +114,6 @@ class BatchBuilder:
         return Batch(
             self._chunks, self._parts, self._store, *symbols, self._process_names, self._repairs, self._foreign
         )
-
-    def _decode(self, text: bytes, repairs: Counter[str]) -> list[Any]:
-        decode = (EXACT_EVENTS if self._exact else EVENTS).decode
-        with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Nesting too deep is no fault of the profiler's.
-            return decode(text)
-        renamed, names = mend_names(text)
-        with suppress(*UNDECODABLE):
-            if names and (whole := decode(renamed)):
-                repairs["names"] += names
-                return whole
-        text = mend_text(text, repairs)
-        with suppress(*UNDECODABLE):
-            return decode(text)
-        events: list[Any] = []
-        for event in mend_events(text[1:-1], repairs):
-            try:
-                events += decode(b"[%b]" % event)
-            except UNDECODABLE:
-                repairs["dropped"] += 1
-        return events
 
     def _group(self, events: list[Event]) -> dict[str, list[Event]]:
         by_category: dict[str | None, list[Event]] = defaultdict(list)

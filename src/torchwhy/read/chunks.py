@@ -81,6 +81,8 @@ class EventArray:
         text = self._read(CHUNK_BYTES)
         if not text and self.damaged:
             raise TorchwhyError(f"{self._path} is compressed data that is cut off or corrupt. Copy or export it again.")
+        if lookalikes.is_archive(text):  # which may hold a trace's text as it is
+            raise lookalikes.refusal(self._path, text)
         while not (opening := _BARE_ARRAY.match(text) or _EVENTS_KEY.search(text)):
             more = self._read(len(text)) if lookalikes.may_be_trace(text) else b""
             if not more or len(text) > MAX_EVENT_BYTES:

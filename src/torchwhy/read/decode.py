@@ -9,8 +9,6 @@ import os
 import pickle
 import signal
 import struct
-import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,10 +20,12 @@ from typing import BinaryIO
 import msgspec
 
 from torchwhy import progress
+from torchwhy.cores import may_fork, usable_cores
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.batch import Batch, BatchBuilder
 from torchwhy.read.chunks import open_events
 from torchwhy.read.header import Header, parse_header
+from torchwhy.read.repair import JoinedTraces, refuse_second_array
 from torchwhy.trace.names import STEP_PREFIX
 
 MAX_PROCESSES = 8
@@ -67,11 +67,6 @@ def decode_file(path: Path, meanwhile: Callable[[], object] = lambda: None) -> D
     return _decode_claimed(path, count().__next__)
 
 
-def may_fork() -> bool:
-    """A process that has threads, or that may be the job itself, is never forked."""
-    return sys.platform == "linux" and threading.active_count() == 1 and "torch" not in sys.modules
-
-
 def text_bytes(path: Path) -> int:
     """A guess, for planning."""
     return path.stat().st_size * (1 if path.suffix == ".json" else TYPICAL_COMPRESSION)
@@ -80,7 +75,7 @@ def text_bytes(path: Path) -> int:
 def _helper_count(path: Path) -> int:
     if not may_fork() or not path.is_file():
         return 0
-    return min(len(os.sched_getaffinity(0)), MAX_PROCESSES, text_bytes(path) // BYTES_PER_PROCESS + 1) - 1
+    return min(usable_cores(), MAX_PROCESSES, text_bytes(path) // BYTES_PER_PROCESS + 1) - 1
 
 
 def _decode_together(path: Path, helper_count: int, meanwhile: Callable[[], object]) -> DecodedFile:
@@ -127,26 +122,30 @@ def _helper(path: Path, claim: Callable[[], int]) -> Iterator[BinaryIO]:
 
 def _decode_claimed(path: Path, claim: Callable[[], int]) -> DecodedFile:
     builder = BatchBuilder()
-    with open_events(path) as array:
-        index, claimed = -1, claim()
-        for index, chunk in enumerate(array.chunks()):
-            if index == claimed:
-                try:
+    try:
+        with open_events(path) as array:
+            index, claimed = -1, claim()
+            for index, chunk in enumerate(array.chunks()):
+                if index == claimed:
                     builder.add(index, chunk)
-                except RecursionError:
-                    raise TorchwhyError(
-                        f"{path} has JSON that nests over {SURE_NESTING} deep, which is past the limit. "
-                        "No profiler writes that: export the trace again."
-                    ) from None
-                claimed = claim()
-                progress.report_progress("Reading the trace", array.share_read())
+                    claimed = claim()
+                    progress.report_progress("Reading the trace", array.share_read())
+        refuse_second_array(b"}]" + array.tail)
+    except RecursionError:
+        raise TorchwhyError(
+            f"{path} has JSON that nests over {SURE_NESTING} deep, which is past the limit. "
+            "No profiler writes that: export the trace again."
+        ) from None
+    except JoinedTraces:
+        raise TorchwhyError(f"{path} holds several traces joined together: pass a folder of their files.") from None
+    header = parse_header(array.head + array.tail)
     is_object = b"{" in array.head
     ends_properly = array.closed and (not is_object or array.tail.rstrip().endswith(b"}"))
     return DecodedFile(
         path=path,
-        header=parse_header(array.head + array.tail),
+        header=header,
         batches=[builder.finish()],
         chunk_count=index + 1,
-        has_all_events=array.closed,
+        has_all_events=array.closed and not header.source_was_cut,
         cut_off=array.damaged or not ends_properly,
     )

@@ -42,26 +42,28 @@ def list_traces(folder: Path) -> Listing:
     files = list(_files(folder))
     headers, refused = _headers([path for path in files if _TRACE_NAME.search(path.name)])
     if not headers:
-        holds = f" ({counted(len(refused), 'JSON file')} of other kinds)" if refused else ""
-        raise TorchwhyError(
-            f"{folder} holds no profiler trace{holds}. Pass a trace file such as *.pt.trace.json, "
-            "its folder, or a folder that `torchwhy run` made."
-        )
+        example = f" {next(iter(refused.values()))}" if len(refused) == 1 else ""
+        holds = f" ({counted(len(refused), 'JSON file')} of other kinds)" if len(refused) > 1 else ""
+        advice = " Pass a trace file such as *.pt.trace.json, its folder, or a folder that `torchwhy run` made."
+        raise TorchwhyError(f"{folder} holds no profiler trace{holds}.{example or advice}")
+    skipped = list(refused)
     by_age = sorted(headers, key=lambda path: (path.stat().st_mtime_ns, path))
     rank_of, newest = _ranks(folder, headers), by_age[-1]
     by_rank: dict[int | None, list[Path]] = defaultdict(list)
     # Ranks of another world size are left from another job.
-    others = [p for p in by_age if rank_of[p] is not None and headers[p].world_size != headers[newest].world_size]
-    others = others if headers[newest].world_size > 1 else []
-    for path in (path for path in by_age if path not in set(others)) if others else by_age:
+    world = headers[newest].world_size
+    others = {
+        path: None for path in by_age if world > 1 and rank_of[path] is not None and headers[path].world_size != world
+    }
+    for path in (path for path in by_age if path not in others):
         by_rank[rank_of[path]].append(path)
     if len(by_rank) > 1:
         homes = {path.parent for path in headers}
         strays = (path for path in files if path.parent in homes and not _TRACE_NAME.search(path.name))
-        refused += [path for path in strays if path.suffix != ".html"]
+        skipped += [path for path in strays if path.suffix != ".html"]
     notes = []
-    if refused:
-        notes.append(Note("files-skipped", f"Skipped files that are not traces: {_names(refused)}."))
+    if skipped:
+        notes.append(Note("files-skipped", f"Skipped files that are not traces: {_names(skipped)}."))
     if others or (rank_of[newest] is not None and None in by_rank):
         names = _names([*others, *by_rank.get(None, [])])
         notes.append(Note("several-recordings", f"Left out traces of other jobs: {names}."))
@@ -72,8 +74,8 @@ def list_traces(folder: Path) -> Listing:
     return Listing(choices, newest, rank_of[newest] is not None, notes)
 
 
-def _headers(candidates: list[Path]) -> tuple[dict[Path, Header], list[Path]]:
-    headers, refused = {}, []
+def _headers(candidates: list[Path]) -> tuple[dict[Path, Header], dict[Path, str]]:
+    headers, refused = {}, {}
     # What `export` wrote is a copy of a trace beside it, and newer.
     candidates = [path for path in candidates if ".perfetto.json" not in path.name] or candidates
     for done, path in enumerate(candidates):
@@ -81,8 +83,8 @@ def _headers(candidates: list[Path]) -> tuple[dict[Path, Header], list[Path]]:
         try:
             with open_events(path) as array:
                 headers[path] = parse_header(array.head)
-        except TorchwhyError:
-            refused.append(path)
+        except TorchwhyError as error:
+            refused[path] = str(error)
     return headers, refused
 
 
@@ -104,7 +106,11 @@ def _series(path: Path) -> tuple[Path, str]:
 
 
 def _files(folder: Path) -> Iterator[Path]:
-    for root, folders, files in os.walk(folder):
+    def unlisted(error: OSError) -> None:
+        if Path(error.filename) == folder:
+            raise TorchwhyError(f"Cannot read {folder}: {error.strerror}.") from error
+
+    for root, folders, files in os.walk(folder, onerror=unlisted):
         too_deep = len(Path(root).relative_to(folder).parts) >= MAX_DEPTH
         folders[:] = [] if too_deep else [f for f in folders if f[0] != "." and f not in _SKIPPED_FOLDERS]
         for name in sorted(files):

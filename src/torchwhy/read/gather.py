@@ -31,23 +31,38 @@ class Gathered:
         file_of = [number for number, file in enumerate(files) for _ in file.batches]
         parts = [(file_of[n], part, n) for n, batch in enumerate(self._batches) for part in batch.parts]
         self._parts = sorted(parts, key=lambda entry: (entry[0], entry[1].chunk))
+        self._chunks = sorted((file_of[n], chunk, n) for n, batch in enumerate(self._batches) for chunk in batch.chunks)
         self.groups = {part.group for _, part, _ in parts if part.count}
         self.raw_backslashes = any(batch.repairs["backslashes"] for batch in self._batches)
-        self.names, self._name_codes = _merge([batch.names for batch in self._batches])
+        self.names, self._name_codes = self._merge(0, [batch.names for batch in self._batches])
         if self.raw_backslashes:
             self.names = [restore_backslashes(name) for name in self.names]
-        self.texts, self._text_codes = _merge([batch.texts for batch in self._batches])
-        self.tracks, self._track_codes = _merge([batch.tracks for batch in self._batches])
+        self.texts, self._text_codes = self._merge(2, [batch.texts for batch in self._batches])
+        self.tracks, self._track_codes = self._merge(3, [batch.tracks for batch in self._batches])
         self.process_names = {pid: name for b in self._batches for pid, name in b.process_names.items()}
 
     @cached_property
     def _frame_symbols(self) -> tuple[list[str], list[Ints]]:
-        return _merge([batch.frame_names for batch in self._batches])
+        return self._merge(1, [batch.frame_names for batch in self._batches])
 
     @property
     def frame_names(self) -> list[str]:
         # No path holds a control character, so this is right even where every backslash decoded.
         return [name if name.isprintable() else restore_backslashes(name) for name in self._frame_symbols[0]]
+
+    def _merge(self, which: int, lists: list[list[_Symbol]]) -> tuple[list[_Symbol], list[Ints]]:
+        """One list of symbols, and for each batch the new number of each of its own.
+
+        They are numbered in file order, so that no tie is broken by which process decoded which chunk.
+        """
+        if len(lists) == 1:
+            return lists[0], [np.arange(len(lists[0]))]
+        merged: dict[_Symbol, int] = interner()
+        codes: list[list[int]] = [[] for _ in lists]
+        for _, chunk, batch in self._chunks:
+            new = lists[batch][len(codes[batch]) : self._batches[batch].chunks[chunk][which]]
+            codes[batch] += map(merged.__getitem__, new)
+        return list(merged), [np.array(own, dtype=np.int64) for own in codes]
 
     def table(self, groups: Sequence[str], **defaults: int) -> Table:
         """These groups' events in file order: `start`, `end`, `file`, `track`, `group` and the named columns.
@@ -151,15 +166,6 @@ def reorder(table: Table, order: Ints) -> None:
 def _pick(values: Ints, rows: NDArray[Any]) -> Ints:
     is_constant = len(values) > 1 and values.strides == (0,)
     return np.broadcast_to(values[0], len(rows)) if is_constant else values[rows]
-
-
-def _merge(lists: list[list[_Symbol]]) -> tuple[list[_Symbol], list[Ints]]:
-    """One list of symbols, and for each given list the new number of each of its own."""
-    if len(lists) == 1:
-        return lists[0], [np.arange(len(lists[0]))]
-    merged: dict[_Symbol, int] = interner()
-    codes: list[Ints] = [np.fromiter(map(merged.__getitem__, own), np.int64, len(own)) for own in lists]
-    return list(merged), codes
 
 
 def _start_ns(values: Ints, clock: str) -> Ints:

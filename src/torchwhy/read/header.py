@@ -9,6 +9,7 @@ from torchwhy.read.schema import UNDECODABLE
 _BASE = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})\b')
 _RANK = re.compile(rb'"distributedInfo"\s*:\s*\{(?:[^{}]|\{[^{}]*\})*?"rank"\s*:\s*(\d{1,9})\b')
 _WORLD_SIZE = re.compile(rb'"world_size"\s*:\s*(\d{1,9})\b')
+_WAS_CUT = re.compile(rb'"sourceWasCutOff"\s*:\s*true')
 _DEVICES = re.compile(rb'"deviceProperties"\s*:\s*(\[[^\]]*\])')
 
 
@@ -24,6 +25,7 @@ class Header(msgspec.Struct):
     world_size: int
     devices: dict[int, str]
     compute_major: int
+    source_was_cut: bool  # this is our export of a file that was cut off
 
 
 def parse_header(text: bytes) -> Header:
@@ -39,4 +41,5 @@ def parse_header(text: bytes) -> Header:
         world_size=max(int(size[1]), 1) if (size := _WORLD_SIZE.search(text)) else 1,
         devices={device.id: device.name or "" for device in devices},
         compute_major=min((device.major for device in devices), default=0),
+        source_was_cut=bool(_WAS_CUT.search(text)),
     )

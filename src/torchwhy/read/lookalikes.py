@@ -8,12 +8,13 @@ from torchwhy.errors import TorchwhyError
 EXPORT_HINT = "Pass the file that prof.export_chrome_trace() writes, or record one with `torchwhy run`."
 
 _JSON_OBJECT = rb"(?:\xef\xbb\xbf)?\s*\{"
+_ARCHIVE = rb"PK\x03\x04|.{257}ustar[\x00 ]"
 _KNOWN = {
     rb"(?:\xef\xbb\xbf)?\s*$": "is empty",
     _JSON_OBJECT + rb'(?=.*"nodes"\s*:\s*\[)': "is a PyTorch Execution Trace (a graph with no timeline)",
     rb"\s*\[\s*\[": "looks like a memory timeline from export_memory_timeline()",
     rb"PK\x03\x04.*data\.pkl": "is a checkpoint from torch.save()",
-    rb"PK\x03\x04|.{257}ustar": "is an archive: unpack it first",
+    _ARCHIVE: "is an archive: unpack it first",
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text: save it as UTF-8",
     rb"version https://git-lfs": "is a Git LFS pointer: fetch the real file with `git lfs pull`",
     rb"SQLite format 3|NVIDIA Tegra Profiler": "is a database or an Nsight report",
@@ -28,6 +29,10 @@ _SNIFF_BYTES = 1 << 16
 
 class IsPickle(TorchwhyError):
     """It is no trace, but may be a memory snapshot."""
+
+
+def is_archive(start: bytes) -> bool:
+    return bool(re.match(_ARCHIVE, start, re.DOTALL))
 
 
 def may_be_trace(start: bytes) -> bool:

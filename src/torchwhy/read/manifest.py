@@ -1,5 +1,6 @@
 """`run.json` and the line logs of a run folder, format 1."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -8,7 +9,7 @@ import msgspec
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.schema import UNDECODABLE
 from torchwhy.trace.kinds import Note
-from torchwhy.trace.run import Facts, Hardware, Request, Versions
+from torchwhy.trace.run import Count, Facts, Hardware, Request, Versions
 
 FORMAT = 1
 
@@ -30,8 +31,8 @@ class Window(msgspec.Struct):
 
 
 class Rank(msgspec.Struct):
-    rank: int
-    world_size: int = 1
+    rank: Count
+    world_size: Count = 1
     baseline_ns: list[Time] = []
     baseline_total_ns: Time | None = None
     windows: list[Window] = []
@@ -94,11 +95,11 @@ class _Versioned(msgspec.Struct):
 
 def is_manifest(path: Path) -> bool:
     """Other tools write a run.json too. One that is broken is ours if our traces lie beside it."""
-    try:
+    with suppress(TorchwhyError):
         stated = read_json(path, _Versioned)
-    except TorchwhyError:
-        return any(path.parent.glob("rank*.light*"))
-    return stated.format is not None and (stated.format > FORMAT or bool(stated.ranks))
+        if stated.format is not None and (stated.format > FORMAT or stated.ranks):
+            return True
+    return any(path.parent.glob("rank*.light*"))
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -10,8 +9,7 @@ from msgspec import UNSET, Raw, UnsetType
 
 from torchwhy.read.batch import NO_TIME, exact_ns
 from torchwhy.read.chunks import open_events
-from torchwhy.read.repair import mend_events, mend_text, restore_backslashes
-from torchwhy.read.schema import UNDECODABLE
+from torchwhy.read.repair import decode_mended, restore_backslashes
 
 
 class RawEvent(msgspec.Struct, gc=False):
@@ -53,17 +51,13 @@ def raw_events(path: Path) -> Iterator[tuple[list[RawEvent], list[int]]]:
 
 
 def _decode(text: bytes) -> list[RawEvent]:
-    with suppress(*UNDECODABLE):
-        text.decode()  # arguments are passed on unread, so their bytes are checked here
-        return _EVENTS.decode(text)
     repairs: Counter[str] = Counter()
-    text, events = mend_text(text, repairs), []
-    try:
-        events = _EVENTS.decode(text)
-    except UNDECODABLE:
-        for mended in mend_events(text[1:-1], repairs):
-            with suppress(*UNDECODABLE):
-                events += _EVENTS.decode(b"[%b]" % mended)
+    events = decode_mended(text, _decode_as_text, repairs)
     for event in events if repairs["backslashes"] else ():
         event.name = restore_backslashes(event.name)
     return events
+
+
+def _decode_as_text(text: bytes) -> list[RawEvent]:
+    text.decode()  # arguments are passed on unread, so their bytes are checked here
+    return _EVENTS.decode(text)

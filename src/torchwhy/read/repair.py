@@ -2,11 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 
 from torchwhy.read.schema import EVENT, UNDECODABLE, Args
+
+_Event = TypeVar("_Event")
 
 # Between two events, or by chance between two objects inside one.
 SEAM = re.compile(rb'\}\s*,\s*(?=\{\s*")')
@@ -18,13 +22,45 @@ _NAME = re.compile(rb'("name"\s*:\s*")(.*?)("\s*,\s*"(?:pid|ph|tid|ts|cat)"\s*:)
 _BROKEN_NAME = re.compile(
     rb'("name": ?")(?![^"\\\n]*+"\s*[,}])([^{}\\]{0,4000}?)("\s*,\s*"(?:pid|ph|tid|ts|cat)"\s*:)', re.DOTALL
 )
+_SECOND_ARRAY = re.compile(rb'"traceEvents"\s*:\s*\[\s*\{|\}\s*\]\s*\[\s*\{')
 _ARGS = re.compile(rb'"args"\s*:')
 _SIMPLE_PAIR = re.compile(rb'"([\w ]{1,20})"\s*:\s*(-?\d{1,19}|true|false)(?=\s*[,}])')
 _KNOWN_ARGS = {name.encode() for name in Args.__struct_encode_fields__}
 _LOOKED_LIKE_ESCAPES = str.maketrans({"\b": "\\b", "\f": "\\f", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
 
 
-def mend_text(text: bytes, repairs: Counter[str]) -> bytes:
+class JoinedTraces(Exception):
+    """The event array ends and another begins, as after `cat`. Their clocks, ids and ranks would be mixed up."""
+
+
+def decode_mended(text: bytes, decode: Callable[[bytes], list[_Event]], repairs: Counter[str]) -> list[_Event]:
+    """An array of events, with the cheapest repair that makes it decode."""
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):  # Nesting too deep is no fault of the profiler's.
+        return decode(text)
+    renamed, names = _BROKEN_NAME.subn(_quote_name, text)  # the commonest fault, in all events at once
+    with suppress(*UNDECODABLE):
+        if names and (whole := decode(renamed)):
+            repairs["names"] += names
+            return whole
+    text = _mend_text(text, repairs)
+    with suppress(*UNDECODABLE):
+        return decode(text)
+    refuse_second_array(text)
+    events: list[_Event] = []
+    for event in _mend_events(text[1:-1], repairs):
+        try:
+            events += decode(b"[%b]" % event)
+        except UNDECODABLE:
+            repairs["dropped"] += 1
+    return events
+
+
+def refuse_second_array(text: bytes) -> None:
+    if _SECOND_ARRAY.search(text):
+        raise JoinedTraces
+
+
+def _mend_text(text: bytes, repairs: Counter[str]) -> bytes:
     """The repairs that need no knowledge of where an event begins."""
     mended = text.decode(errors="replace").encode().translate(None, _CONTROL)
     if mended != text:
@@ -39,17 +75,12 @@ def mend_text(text: bytes, repairs: Counter[str]) -> bytes:
     return mended
 
 
-def mend_names(text: bytes) -> tuple[bytes, int]:
-    """The commonest fault, in a whole run of events at once. The result counts only if it decodes."""
-    return _BROKEN_NAME.subn(_quote_name, text)
-
-
 def restore_backslashes(name: str) -> str:
     """Undo the decoding of raw backslashes that happened to be valid escapes."""
     return name.translate(_LOOKED_LIKE_ESCAPES)
 
 
-def mend_event(text: bytes, repairs: Counter[str]) -> bytes | None:
+def _mend_event(text: bytes, repairs: Counter[str]) -> bytes | None:
     """One event as valid JSON, or None if this text is not one event."""
     if _is_event(text):
         return text
@@ -66,22 +97,22 @@ def mend_event(text: bytes, repairs: Counter[str]) -> bytes | None:
 
 def is_event(text: bytes) -> bool:
     """Whether this text is exactly one event, once mended."""
-    return _is_event(text) or mend_event(mend_text(text, Counter()), Counter()) is not None
+    return _is_event(text) or _mend_event(_mend_text(text, Counter()), Counter()) is not None
 
 
-def mend_events(text: bytes, repairs: Counter[str]) -> Iterator[bytes]:
+def _mend_events(text: bytes, repairs: Counter[str]) -> Iterator[bytes]:
     """Each event of a comma-separated run as valid JSON. What cannot be mended is counted as dropped."""
     fragments: list[bytes] = []
     depth = 0
     for piece in _pieces(text):
-        event = mend_event(piece, repairs)
+        event = _mend_event(piece, repairs)
         if event is None:
             # An event that holds a list of objects falls apart at their seams.
             fragments.append(piece)
             depth += piece.count(b"{") - piece.count(b"}")
             if depth > 0:
                 continue
-            event = mend_event(b",".join(fragments), repairs) if len(fragments) > 1 else None
+            event = _mend_event(b",".join(fragments), repairs) if len(fragments) > 1 else None
             repairs["dropped"] += event is None
         elif fragments:
             repairs["dropped"] += 1

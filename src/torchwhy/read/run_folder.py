@@ -144,6 +144,7 @@ def _add_detail(
         matches = join.match_steps(events, window) if window.known_steps else []
         threads = threads_in(events, window.thread_ids)
         window.run, events.detail = events.run, window
+        events.health += [note for note in window.health if note not in events.health]
         _copy_shapes(events, window, matches)
         events.read_memory = lambda: _shifted(window.memory, threads, window.origin_ns - events.origin_ns)
         releases = carry(_releases(window.memory))

@@ -110,6 +110,8 @@ def _obstacle(a: Runs, b: Runs, unlike: set[str]) -> str | None:
                 and each.explanation.step_basis == "window"
             ):
                 return f"{name} has no steps and was recorded only in part, so its length says nothing about its speed."
+            if not each.events.complete and each.explanation.step_basis != "unprofiled":
+                return f"{name} is cut off, so the steps that are left of it need not be typical."
             if not _is_timed(each):
                 return f"{name} does not show how long a step takes. {each.explanation.summary}"
     return None

@@ -22,7 +22,7 @@ def detect(heap: Heap) -> Iterator[MemorySighting]:
     at_peak = np.flatnonzero(brief & heap.at_peak)
     if heap.size[at_peak].sum() < max(MIN_BYTES, MIN_SHARE * heap.peak_bytes):
         return
-    large = np.flatnonzero(brief & (heap.size * OUTLIER_RATIO > heap.size[at_peak].max()))
+    large = np.flatnonzero(brief & (heap.size > heap.size[at_peak].max() // OUTLIER_RATIO))
     origins, which = heap.origins(heap.born[large])
     # One statement often takes several operators, and a few statements in a row can make one spike.
     lines = {origins[n].site or origins[n] for n in set(which[heap.at_peak[large]].tolist())}

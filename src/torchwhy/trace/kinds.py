@@ -39,6 +39,7 @@ class Role(IntEnum):
     PROFILER = 19
     STREAM_WAIT = 20
     UNENDED_STEP = 21  # the recorder's label for what followed a call that never came again
+    QUEUE_FULL = 22
 
 
 class Work(IntEnum):

@@ -1,11 +1,14 @@
 """What is known about memory beyond the allocations and frees themselves."""
 
 from enum import IntEnum
+from typing import Annotated
 
 import msgspec
 
 from torchwhy.trace.arrays import Ints
 from torchwhy.trace.run import Site
+
+Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 class Use(IntEnum):
@@ -47,17 +50,17 @@ class Stacks(msgspec.Struct, frozen=True):
 class Variable(msgspec.Struct, frozen=True):
     name: str
     holds: str
-    bytes: int
+    bytes: Bytes
 
 
 class Failure(msgspec.Struct, frozen=True):
     """An allocation that ran out of memory."""
 
     device: int | None = None
-    requested_bytes: int | None = None
-    free_bytes: int | None = None  # on the device, outside PyTorch's cache
-    allocated_bytes: int | None = None
-    reserved_bytes: int | None = None
+    requested_bytes: Bytes | None = None
+    free_bytes: Bytes | None = None  # on the device, outside PyTorch's cache
+    allocated_bytes: Bytes | None = None
+    reserved_bytes: Bytes | None = None
     site: Site | None = None
-    uses: dict[str, int] = {}
+    uses: dict[str, Bytes] = {}
     variables: list[Variable] = []

@@ -41,6 +41,7 @@ _RUNTIME = _alternatives(
         r"|cuMem(?:Alloc|Free|Create|Map|Unmap|Release|SetAccess)",
         Role.LOADING: r".*(?:ModuleLoad|LibraryLoad|GraphInstantiate|Function Loading|Module Loading)"
         r"|Driver Compiler|JIT Cache",
+        Role.QUEUE_FULL: r"Command Buffer Full",
         Role.CAPTURE_BEGIN: r".*BeginCapture",
         Role.CAPTURE_END: r".*EndCapture",
         Role.PROFILER: r"(?:Activity Buffer Request|Buffer Flush|Instrumentation|Resource)$",
@@ -54,7 +55,7 @@ _COLLECTIVE_KERNEL = re.compile(
     r"[nr]ccl(?:Dev|Sym)?Kernel|mscclKernel|^hcom_|oneccl|multimem_all_|(?:one|two)_shot_all_reduce"
     r"|cross_device_reduce|(?:dpsk::ep|deep_ep)::"
 )
-_ON_DEVICE_COPY = re.compile(r"DtoD|D2D|[AD]to[AD]|\(Device -> Device\)")
+_ON_DEVICE_COPY = re.compile(r"DtoD|D2D|[AD]to[AD]|(?<!PtoP )\(Device -> Device\)")
 
 # Operators that exist only when the tensors are on an accelerator.
 ACCELERATOR_OPERATOR = re.compile(

@@ -20,7 +20,7 @@ class Site(msgspec.Struct, frozen=True):
 
 
 class Loader(msgspec.Struct, frozen=True):
-    num_workers: int = 0
+    num_workers: Count = 0
     persistent_workers: bool = False
     iterations: int = 0
 
@@ -44,8 +44,8 @@ class Facts(msgspec.Struct, frozen=True):
     dataloaders: list[Loader] = []
     compile: Compilation | None = None
     anomaly_mode: bool | None = None
-    threads: int | None = None
-    cores: int | None = None
+    threads: Count | None = None
+    cores: Count | None = None
     autocast: str | None = None
     grad_enabled: bool | None = None
     inference_mode: bool | None = None

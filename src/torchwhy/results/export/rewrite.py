@@ -71,8 +71,9 @@ class Rewriter:
         rank = (
             {} if events.rank is None else {"distributedInfo": {"rank": events.rank, "world_size": events.world_size}}
         )
+        cut = {} if events.complete else {"sourceWasCutOff": True}
         # The generator comes first: by it, a later export knows that it may replace this file.
-        return {"generator": "torchwhy export", **header, "deviceProperties": devices, **rank}
+        return {"generator": "torchwhy export", **header, "deviceProperties": devices, **rank, **cut}
 
     def chunks(self) -> Iterator[list[RawEvent]]:
         for path, offset in self._files:
