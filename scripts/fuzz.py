@@ -1,4 +1,4 @@
-"""Fuzzes the reader, its repairs and the snapshot loader: any input must give an answer or a TorchwhyError.
+"""Fuzzes traces, snapshots and run folders through each command that reads. Each must answer or raise TorchwhyError.
 
     pip install atheris
     python scripts/fuzz.py WORK_FOLDER [-max_total_time=600]
@@ -6,8 +6,10 @@
 An input that fails is kept in WORK_FOLDER/failures, one for each place that raised, and the search goes on.
 """
 
+import json
 import random
 import re
+import shutil
 import sys
 import traceback
 import warnings
@@ -20,12 +22,19 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 with atheris.instrument_imports(include=["torchwhy"]):
     import torchwhy
+    import torchwhy.api.comparing
+    import torchwhy.api.export
     import torchwhy.api.jobs
     import torchwhy.api.report
     import torchwhy.read.assemble
+    import torchwhy.read.run_folder
     import torchwhy.read.snapshot
 
 WORK = Path(sys.argv.pop(1))
+STORED_RUN = ROOT / "tests/fixtures/runs/format-1"
+# An input with this seam holds these files, which take their place in a copy of the stored run.
+SEAM, RUN_FILES = b"\n=====\n", ("run.json", "rank0.detail0.log.json", "rank0.out-of-memory.json")
+VIEWS = ("operator", "kernel", "shape", "annotation", "module", "function", "line", "phase", "memory")
 _SCALAR = re.compile(rb'(?<=[:\[,]) ?(?:-?\d[\d.]*|"[^"]*"(?!:))')
 _ODD = b'0 -1 1e308 1e-9 4294967296 null true [] {} "" [[]] %d %d %d' % (2**63 - 1, -(2**63), 10**23)
 
@@ -46,7 +55,38 @@ def seeds():
     merged = play(2, 3)
     merged[0].events += [event | {"pid": event["pid"] or 1} for event in merged[1].events]
     texts = [trace.text().encode() for trace in (*traces, merged[0])]
-    return [*texts, (ROOT / "tests/fixtures/runs/format-1/rank0.snapshot.pickle").read_bytes()]
+    return [*texts, (STORED_RUN / "rank0.snapshot.pickle").read_bytes(), *run_seeds()]
+
+
+def run_seeds():
+    """The stored run as it is, then with the keys that it lacks."""
+    run, log = (json.loads((STORED_RUN / name).read_text()) for name in RUN_FILES[:2])
+
+    def joined(*parts):
+        return SEAM.join(json.dumps(part).encode() for part in parts)
+
+    yield joined(run, log)
+    site = {"file": "train.py", "line": 45, "source": "loss.backward()"}
+    failure = {"uses": {"other": 4096}, "variables": [{"name": "x", "holds": "list", "bytes": 4096}], "site": site}
+    yield joined(run, log, failure | {"requested_bytes": 512, "device": 0, "reserved_bytes": 8192, "free_bytes": 64})
+    tensors = [[512, 4096, 0, "parameters"], [8192, 4096, -1, "other"]]
+    yield joined(run, log | {"tensors": [tensors, tensors], "first_tensors": [5, tensors]})
+    rank = run["ranks"][0]
+    yield joined(run | {"ranks": [rank | {"rank": number, "world_size": 2} for number in range(2)]}, log)
+    passes = {"lengths": [9, 1, 1], "pass_ns": rank["baseline_ns"][:3], "profiled": [False] * 3}
+    request = {"start_ns": rank["windows"][0]["start_ns"], "batch": 1, "encoded": 0, "whole": True, "padding": 0}
+    yield joined(run | {"ranks": [rank | {"requests": [request | passes] * 2}]}, log)
+
+
+def written(data):
+    if SEAM not in data:
+        (WORK / "input").write_bytes(data)
+        return WORK / "input"
+    shutil.rmtree(WORK / "run", ignore_errors=True)
+    shutil.copytree(STORED_RUN, WORK / "run")
+    for name, part in zip(RUN_FILES, data.split(SEAM), strict=False):
+        (WORK / "run" / name).write_bytes(part)
+    return WORK / "run"
 
 
 def mutate(data, max_size, seed):
@@ -60,15 +100,24 @@ def mutate(data, max_size, seed):
 
 
 def try_input(data):
-    (path := WORK / "input").write_bytes(data)
+    path, rng = written(data), random.Random(data)
     try:
         result = torchwhy.explain(path, price=1)
         str(result), result.to_json(), result.to_markdown()
         assert abs(sum(result.ledger_ms.values()) - result.step_ms) <= 1e-6 * max(result.step_ms, 1)
-        if len(data) % 4 == 0:
-            torchwhy.report(path).save(WORK / "report.html")
-        view = ["operator", "kernel", "shape", "annotation", "memory", "phase"][len(data) % 6]
-        str(torchwhy.table(path, by=view, tree=len(data) % 5 == 0))
+        match rng.choice(["report", "export", "diff", "efficiency", "table", "table"]):
+            case "report":
+                torchwhy.report(path).save(WORK / "report.html")
+            case "export":
+                json.loads(torchwhy.export(path, WORK / "export.json").read_bytes())
+            case "diff":
+                other = STORED_RUN if path.is_dir() else WORK / "corpus" / "seed-0"
+                compared = torchwhy.diff(*rng.sample([path, path, other], 2))
+                str(compared), compared.to_json(), compared.to_markdown(), compared.to_html()
+            case "efficiency":
+                str(torchwhy.efficiency(path))
+            case "table":
+                str(torchwhy.table(path, by=rng.choice(VIEWS), tree=rng.random() < 0.2))
     except torchwhy.TorchwhyError:
         pass
     except Exception as error:
