@@ -1,5 +1,6 @@
 """Packed, cut and edited inputs, and paths that lead nowhere: a clear error, or an answer that says what it lacks."""
 
+import gzip
 import json
 import shutil
 import tarfile
@@ -7,7 +8,7 @@ import tarfile
 import pytest
 from builder import TraceBuilder, training_trace
 from ranks import play, write
-from support import ROOT, codes
+from support import GPU_FIXTURES, ROOT, codes
 from test_memory import Heap
 
 import torchwhy
@@ -108,6 +109,28 @@ def test_device_work_that_a_cut_took_with_its_launches_is_not_idle_time(tmp_path
     assert torchwhy.explain(path).verdict == "compute"
     path.write_text(trace.text().partition("second")[0])
     assert torchwhy.explain(path).verdict == "unknown"
+
+
+def start_of(name, length, folder):
+    (folder / "cut.json").write_bytes(gzip.decompress((GPU_FIXTURES / name).read_bytes())[:length])
+    return folder / "cut.json"
+
+
+@known_fault
+def test_a_step_whose_graph_launch_was_cut_off_has_no_verdict(tmp_path):
+    assert torchwhy.explain(start_of("compute_graph.json.gz", 8415, tmp_path)).verdict == "unknown"
+
+
+@known_fault
+def test_a_trace_cut_after_its_cold_step_is_not_slower_than_itself(tmp_path):
+    name = "overhead_matmul.json.gz"
+    assert torchwhy.diff(GPU_FIXTURES / name, start_of(name, 7989, tmp_path)).verdict in ("same", "unclear")
+
+
+@known_fault
+def test_an_export_does_not_make_a_cut_file_whole(tmp_path):
+    path = start_of("compute_compiled.json.gz", 77_400, tmp_path)
+    assert torchwhy.explain(torchwhy.export(path, tmp_path)).verdict == torchwhy.explain(path).verdict == "unknown"
 
 
 @known_fault
