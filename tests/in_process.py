@@ -1,13 +1,8 @@
 """The commands without a process of their own, for tests that run many."""
 
-import sys
-
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from torchwhy.cli.app import app
-
-# While that module is loaded, every read of several ranks in this process would start workers.
-sys.modules.pop("torchwhy.cli.main", None)
 
 
 def invoke(*arguments, charset="utf-8", env=None):

@@ -14,7 +14,6 @@ from test_memory import Heap
 import torchwhy
 from torchwhy import TorchwhyError, progress
 
-known_fault = pytest.mark.xfail(strict=True)
 LIGHT, DETAIL, LOG = "rank0.light0.json.gz", "rank0.detail0.json.gz", "rank0.detail0.log.json"
 
 
@@ -41,9 +40,7 @@ def test_a_run_without_its_index_or_its_timings_names_the_file(run, file, share)
         torchwhy.explain(run)
 
 
-@pytest.mark.parametrize(
-    ("file", "share"), [(LOG, 0.5), (DETAIL, 0), (LIGHT, 0.9), pytest.param(DETAIL, 0.3, marks=known_fault)]
-)
+@pytest.mark.parametrize(("file", "share"), [(LOG, 0.5), (DETAIL, 0), (LIGHT, 0.9), (DETAIL, 0.3)])
 def test_a_run_with_another_file_cut_keeps_its_answer_and_has_a_note(run, file, share):
     whole = torchwhy.explain(run)
     cut(run / file, share)
@@ -58,9 +55,9 @@ def test_a_run_with_another_file_cut_keeps_its_answer_and_has_a_note(run, file, 
         lambda index: index.update(format="1"),
         lambda index: index["ranks"][0]["windows"][0].update(trace="../trace.json"),
         lambda index: index["ranks"][0]["windows"][0].pop("start_ns"),
-        pytest.param(lambda index: index.pop("format"), marks=known_fault),
-        pytest.param(lambda index: index["ranks"][0].update(world_size=10**400), marks=known_fault),
-        pytest.param(lambda index: index["ranks"][0]["facts"].update(cores=10**400), marks=known_fault),
+        lambda index: index.pop("format"),
+        lambda index: index["ranks"][0].update(world_size=10**400),
+        lambda index: index["ranks"][0]["facts"].update(cores=10**400),
     ],
     ids=["quoted format", "file outside", "no start", "no format", "world size", "cores"],
 )
@@ -70,14 +67,12 @@ def test_a_badly_edited_index_is_refused(run, change):
         torchwhy.explain(run, price=1)
 
 
-@known_fault
 def test_an_impossible_size_in_the_report_of_running_out_is_refused(run):
     (run / "rank0.out-of-memory.json").write_text(json.dumps({"uses": {"other": 10**400}}))
     with pytest.raises(TorchwhyError, match="is damaged"):
         str(torchwhy.explain(run))
 
 
-@known_fault
 def test_an_impossible_allocation_leaves_the_verdict(explain):
     def step(job):
         job.layers()
@@ -86,7 +81,6 @@ def test_an_impossible_allocation_leaves_the_verdict(explain):
     assert explain(Heap().repeat(step, 1)).verdict == "compute"
 
 
-@known_fault
 def test_an_archive_of_traces_is_not_read_as_one_trace(tmp_path):
     with tarfile.open(tmp_path / "ranks.tar.gz", "w:gz") as archive:
         archive.add(write(play(2), tmp_path / "ranks"), "ranks")
@@ -94,14 +88,12 @@ def test_an_archive_of_traces_is_not_read_as_one_trace(tmp_path):
         torchwhy.explain(tmp_path / "ranks.tar.gz")
 
 
-@known_fault
 def test_traces_joined_end_to_end_are_not_read_as_one_trace(tmp_path):
     (tmp_path / "all.json").write_text("".join(trace.text() for trace in play(2)))
     with pytest.raises(TorchwhyError):
         torchwhy.explain(tmp_path / "all.json")
 
 
-@known_fault
 def test_device_work_that_a_cut_took_with_its_launches_is_not_idle_time(tmp_path):
     trace = TraceBuilder(gpu="GPU").op("custom::model", 0, 50).label("request", 0, 10_000)
     trace.kernel(100, 1000, "first").kernel(1000, 10_000, "second").call("cudaDeviceSynchronize", 60, 10_000)
@@ -116,31 +108,26 @@ def start_of(name, length, folder):
     return folder / "cut.json"
 
 
-@known_fault
 def test_a_step_whose_graph_launch_was_cut_off_has_no_verdict(tmp_path):
     assert torchwhy.explain(start_of("compute_graph.json.gz", 8415, tmp_path)).verdict == "unknown"
 
 
-@known_fault
 def test_a_trace_cut_after_its_cold_step_is_not_slower_than_itself(tmp_path):
     name = "overhead_matmul.json.gz"
     assert torchwhy.diff(GPU_FIXTURES / name, start_of(name, 7989, tmp_path)).verdict in ("same", "unclear")
 
 
-@known_fault
 def test_an_export_does_not_make_a_cut_file_whole(tmp_path):
     path = start_of("compute_compiled.json.gz", 77_400, tmp_path)
     assert torchwhy.explain(torchwhy.export(path, tmp_path)).verdict == torchwhy.explain(path).verdict == "unknown"
 
 
-@known_fault
 def test_an_empty_path_is_not_the_current_folder(cli, tmp_path):
     training_trace().write(tmp_path)
     assert cli("explain", "").returncode == 2
     assert cli("diff", "", "", "--fail-if-slower", 5).returncode == 2
 
 
-@known_fault
 @pytest.mark.parametrize("name", ["latest", "~no-such-user.json"])
 def test_a_side_that_leads_nowhere_is_said_not_to_exist(run, monkeypatch, name):
     monkeypatch.chdir(run.parent)
@@ -149,7 +136,6 @@ def test_a_side_that_leads_nowhere_is_said_not_to_exist(run, monkeypatch, name):
         torchwhy.diff(name, run)
 
 
-@known_fault
 def test_a_scheduler_that_ends_before_it_has_a_worker_is_an_error(tmp_path, monkeypatch):
     from distributed import LocalCluster
 

@@ -12,7 +12,6 @@ from types import SimpleNamespace
 
 import pytest
 import ranks
-import typer.main
 from builder import training_trace
 from in_process import app, invoke
 from markdown_it import MarkdownIt
@@ -23,7 +22,7 @@ import torchwhy
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 RUN_BY = {"library.md": "test_run.py", "tutorial.md": "test_lab.py"}  # these record real jobs
 STORED_RUN = ROOT / "tests" / "fixtures" / "runs" / "format-1"  # examples/train.py on a GPU
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = app.commands
 MIB = 1 << 20
 
 # What a synopsis leaves to its reader. The first pattern that fits wins.
@@ -278,7 +277,7 @@ def test_commands_and_options_named_in_the_text_exist():
         name: {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
         for name, command in COMMANDS.items()
     }
-    flags[""] = flags["COMMAND"] = {"--help", "--version", "--install-completion"}.union(*flags.values())
+    flags[""] = flags["COMMAND"] = {"--help", *(option.opts[0] for option in app.params)}.union(*flags.values())
     for page in PAGES.keys() - {"benchmarks.md"}:  # its scripts have options of their own
         for span in inline(page, "code_inline"):
             if found := re.match(r"torchwhy (\w+)|(?=--[a-z])", span.content):

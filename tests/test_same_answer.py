@@ -59,7 +59,6 @@ def test_a_cut_anywhere_is_noted_and_gives_the_same_verdict_or_none(tmp_path, na
         assert "truncated" in codes(result) and result.verdict in (verdict, "unknown"), length
 
 
-@pytest.mark.xfail(strict=True)
 def test_rows_of_equal_time_do_not_take_their_order_from_the_file(tmp_path):
     trace = TraceBuilder()
     for size in (8, 16):

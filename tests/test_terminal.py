@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from builder import training_trace
@@ -25,9 +26,14 @@ def test_the_version():
 
 
 @pytest.mark.parametrize(("typed", "offered"), [("ex", ["explain", "export"]), ("table x --by k", ["kernel"])])
-def test_completion(cli, typed, offered):
-    asked = {"COMP_WORDS": f"torchwhy {typed}", "COMP_CWORD": str(len(typed.split()))}
-    assert cli(env={"_TORCHWHY_COMPLETE": "complete_bash", **asked}).stdout.split() == offered
+def test_completion_works_in_bash_once_installed(tmp_path, typed, offered):
+    script = f"""
+        export HOME=$PWD SHELL=/bin/bash PATH={Path(sys.executable).parent}:$PATH
+        torchwhy --install-completion >&2; source ~/.local/share/bash-completion/completions/torchwhy
+        COMP_WORDS=(torchwhy {typed}); COMP_CWORD={len(typed.split())}
+        _torchwhy_completion torchwhy; echo ${{COMPREPLY[*]}}
+    """
+    assert shell(script, tmp_path).stdout.split() == offered
 
 
 @pytest.mark.parametrize("command", READERS, ids=lambda command: command[0])
@@ -43,13 +49,11 @@ def test_both_sides_of_a_diff_can_be_pipes(tmp_path):
     assert shell("torchwhy diff <(cat trace.json) <(gzip <trace.json)", tmp_path).stdout.startswith("The same")
 
 
-@pytest.mark.xfail(strict=True)
 def test_the_report_of_a_pipe_has_a_plain_name(tmp_path):
     shell("torchwhy report <(cat trace.json)", tmp_path)
     assert [path.name for path in tmp_path.glob("*.html")] == ["torchwhy.report.html"]
 
 
-@pytest.mark.xfail(strict=True)
 def test_closed_streams(tmp_path):
     assert shell("torchwhy explain trace.json 2>&-", tmp_path).stdout.startswith("Input-bound")
     assert "Traceback" not in shell("torchwhy explain trace.json >&-", tmp_path).stderr

@@ -8,6 +8,10 @@ from itertools import groupby
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+NO_LINE = "(no line on record)"
+NO_SHAPES = "This trace has no shapes. Record with record_shapes=True, or with `torchwhy run`."
+
+
 def printable(text: str) -> str:
     return text if text.isprintable() else _UNPRINTABLE.sub("\ufffd", text)
 
@@ -42,6 +46,16 @@ def size(count: float) -> str:
 
 def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.2f}" if value >= 0.1 else f"{value:.2g}"
+
+
+def times(ratio: float) -> str:
+    if ratio < 0.1:
+        return f"{ratio:.2g}"
+    return f"{ratio:,.{0 if ratio >= 100 else 1 if ratio >= 10 else 2}f}"
+
+
+def how_many(mean: float) -> str:
+    return f"{mean:,.0f}" if mean >= 9.95 else f"{round(mean, 1):g}" if mean >= 0.1 else f"{mean:.1g}"
 
 
 def percent(share: float) -> str:

@@ -74,7 +74,7 @@ def test_a_broken_file_comes_out_valid_and_without_its_metadata(tmp_path):
     names = Counter(event["name"] for event in exported(path, tmp_path))
     assert names["aten::mm"] == 12 and names[r"C:\work\net.py(1): f"] == names['a "b"'] == names["x\ufffd"] == 1
     assert "SECRET" not in (tmp_path / "out.json").read_text()
-    assert codes(torchwhy.explain(tmp_path / "out.json")) == ["stacks-recorded"]
+    assert codes(torchwhy.explain(tmp_path / "out.json")) == ["truncated", "lost-steps", "stacks-recorded"]
 
 
 def test_times_too_fine_for_a_double_are_moved_towards_zero(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.timeline import Layer, Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, flag, groups, runs
+from torchwhy.trace.arrays import ALWAYS, FOREVER, NONE, Ints, Mask, distinct, flag, groups, runs
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role, Work
@@ -97,7 +97,7 @@ class Activity:
 
     @cached_property
     def _outside(self) -> Intervals:
-        return self._at_work.gaps(-FOREVER // 2, FOREVER // 2).at_least(LONG_NS)
+        return self._at_work.gaps(*ALWAYS).at_least(LONG_NS)
 
     def _silences(self, longer_than: int) -> tuple[Ints, Ints, Ints]:
         """Stretches inside operators in which no event begins or ends, each with the event that it lies in."""

@@ -12,9 +12,9 @@ import numpy as np
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.distortion import MAX_EVENT_NS, MAX_REMOVED_SHARE
-from torchwhy.analysis.pieces import Pieces, cut_pieces, number_rows
+from torchwhy.analysis.pieces import Pieces, cut_pieces
 from torchwhy.analysis.places import Places
-from torchwhy.trace.arrays import NONE, Floats, Ints, mask_of, sum_by, take
+from torchwhy.trace.arrays import NONE, Floats, Ints, mask_of, number_rows, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role
 from torchwhy.trace.run import Site

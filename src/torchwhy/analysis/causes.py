@@ -1,9 +1,9 @@
 """The causes of the ledger, and the phases of a step."""
 
-from enum import IntEnum
+from torchwhy.trace.kinds import Keyed
 
 
-class Cause(IntEnum):
+class Cause(Keyed):
     COMPUTE = 0
     OVERHEAD = 1
     INPUT = 2
@@ -14,18 +14,10 @@ class Cause(IntEnum):
     PROFILER = 7
     UNATTRIBUTED = 8
 
-    @property
-    def key(self) -> str:
-        return self.name.lower()
 
-
-class Phase(IntEnum):
+class Phase(Keyed):
     DATA = 0
     FORWARD = 1
     BACKWARD = 2
     OPTIMIZER = 3
     OTHER = 4
-
-    @property
-    def key(self) -> str:
-        return self.name.lower()

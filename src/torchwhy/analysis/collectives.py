@@ -10,9 +10,10 @@ from torchwhy.analysis.arithmetic import ITEM_BYTES
 from torchwhy.analysis.steps import step_of
 from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Ints, Mask, groups, take
+from torchwhy.trace.columns import rows_of
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role, Work
-from torchwhy.trace.shapes import decode_list
+from torchwhy.trace.shapes import decode_list, decode_or
 
 # The first match names the kind. Those up to `collective` end on all ranks together, when the last has arrived.
 _KINDS = {
@@ -79,7 +80,7 @@ class Collectives(msgspec.Struct, frozen=True):
         return len(self.start)
 
     def only(self, rows: Ints | Mask) -> "Collectives":
-        return Collectives(self.sorts, *(column[rows] for column in msgspec.structs.astuple(self)[1:]))
+        return rows_of(self, rows)
 
 
 def collectives_of(events: Events, device: int | None) -> Collectives:
@@ -124,7 +125,9 @@ def _sorts(events: Events, name: Ints, label: Ints, message: Ints, stream: Ints)
     for key in dict.fromkeys(keys):
         own, titled, dims, dtypes, said, lane = key
         names = "" if titled == NONE else host.names[titled], host.names[own]
-        sort = _sort(names, _decode(host.texts[said]), _tensor_bytes(host.texts[dims], host.texts[dtypes]), lane)
+        sort = _sort(
+            names, decode_or(_Message(), host.texts[said]), _tensor_bytes(host.texts[dims], host.texts[dtypes]), lane
+        )
         known[key] = numbers.setdefault(sort, len(numbers))
     return list(numbers), np.array([known[key] for key in keys], dtype=np.int64)
 
@@ -143,13 +146,6 @@ def _sort(names: tuple[str, str], message: _Message, input_bytes: int | None, st
     # Of a gather, the shapes show only this rank's part.
     size = size or (None if kind == "all_gather" else input_bytes)
     return Sort(kind, group, message.group_size, size if size and 0 < size < 2**50 else None)
-
-
-def _decode(text: bytes) -> _Message:
-    try:
-        return msgspec.json.decode(text, type=_Message, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return _Message()
 
 
 def _tensor_bytes(dims: bytes, dtypes: bytes) -> int | None:

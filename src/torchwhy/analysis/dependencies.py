@@ -15,7 +15,7 @@ from torchwhy.trace.kinds import Role
 CLOCK_SLACK_NS = 10_000  # host and device clocks agree to about this
 HANDOVER_NS = 50_000  # from one stream's end to the start of work that waited for it
 FULL_QUEUE_NS = 200_000  # a launch this slow, while the device works, is waiting for room in the queue
-BLOCKED_NS, LONG_QUEUE = 20_000, 500  # so is one this slow, behind so many kernels; CUDA queues about a thousand
+BLOCKED_NS, LONG_QUEUE = 20_000, 900  # so is one this slow, behind so many kernels; CUDA queues about a thousand
 
 
 class Dependencies(msgspec.Struct, frozen=True):

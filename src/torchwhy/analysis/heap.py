@@ -5,11 +5,24 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from torchwhy.analysis.places import Places, Spots, group_modules
+from torchwhy.analysis.phases import phase_timeline
+from torchwhy.analysis.places import Places, Spots
 from torchwhy.analysis.scope import Scope, choose_steps
 from torchwhy.analysis.steps import step_of
+from torchwhy.analysis.timeline import Timeline
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, distinct, find, flag, groups, mask_of, match_names, take
+from torchwhy.trace.arrays import (
+    NONE,
+    Ints,
+    Mask,
+    find,
+    flag,
+    groups,
+    mask_of,
+    match_names,
+    number_rows,
+    take,
+)
 from torchwhy.trace.columns import MemoryEvents
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Role
@@ -39,10 +52,10 @@ class Heap:
         reserved = memory.reserved[self.rows]
         self.reserved = reserved if device != NONE and reserved.max() > 0 else None
         self.level, self.is_whole = self._levels(memory)
-        # The last of equal peaks: by then the most of what is alive was allocated on record.
         self.first_on_record = max(int(np.searchsorted(self.time, 0)) - 1, 0) if events.stacks else 0
         self._step_of_event = step_of(events.steps, self.time)
         wanted = self.level if steps is None else np.where(flag(steps, self._step_of_event), self.level, NONE)
+        # The last of equal peaks: by then the most of what is alive was allocated on record.
         self.peak = self.count - 1 - int(wanted[::-1].argmax())
         self.peak_bytes, self.peak_step = int(self.level[self.peak]), int(self._step_of_event[self.peak])
 
@@ -118,6 +131,10 @@ class Heap:
         return np.where(self.died[blocks] == self.count, use, NONE)
 
     @cached_property
+    def phases(self) -> Timeline | None:
+        return phase_timeline(self.events) if self.events.has_timings else None
+
+    @cached_property
     def places(self) -> Places:
         return Places(self.events)
 
@@ -152,16 +169,14 @@ class Heap:
         else:
             site, module = self.places.codes(self.spots(positions))
             operator, operators = take(events.host.name, self.caller(positions)), events.host.names
-        used = [code for code in distinct(module).tolist() if code != NONE]
-        modules = dict(zip(used, group_modules([events.modules.names[code] for code in used]), strict=True))
-        sizes = [int(column.max(initial=0)) + 2 for column in (site, module, operator)]
-        which = np.empty(len(site), dtype=np.int64)
+        modules, (number, example) = self.places.module_groups(module), number_rows(site, module, operator)
         found: dict[Origin, int] = {}
-        for _, rows in groups(np.ravel_multi_index((site + 1, module + 1, operator + 1), sizes)):
-            line, owner, name = (int(column[rows[0]]) for column in (site, module, operator))
+        merged = []
+        for line, owner, name in zip(*(column[example].tolist() for column in (site, module, operator)), strict=True):
             where = None if line == NONE else stacks.sites[line] if stacks else self.places.site(line)
             origin = Origin(where, modules.get(owner), None if name == NONE else operators[name])
-            which[rows] = found.setdefault(origin, len(found))
+            merged.append(found.setdefault(origin, len(found)))
+        which = np.array(merged, dtype=np.int64)[number]
         return list(found), which
 
     def main_origin(self, positions: Ints) -> Origin:

@@ -8,11 +8,10 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.breakdown import WRAPPERS, operator_name
-from torchwhy.analysis.pieces import number_rows
 from torchwhy.analysis.steps import step_of
 from torchwhy.knowledge.operators import moves_no_data
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Ints, Mask, flag, match_names, take
+from torchwhy.trace.arrays import NONE, Ints, Mask, flag, match_names, number_rows, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role

@@ -12,7 +12,7 @@ import numpy as np
 
 from torchwhy.analysis.collectives import ON_THREADS, Collectives
 from torchwhy.analysis.rank_summary import RankSummary
-from torchwhy.trace.arrays import Ints, Mask, distinct, median, run_starts
+from torchwhy.trace.arrays import Ints, Mask, distinct, find, median, places_in_runs, run_starts
 
 MAX_SHIFT = 32
 END_SLACK_NS, END_SLACK_SHARE = 200_000, 0.5  # of the longest call
@@ -79,7 +79,7 @@ def _match(ranks: Sequence[RankSummary], calls: dict[int, Collectives]) -> Match
         shared = shared[np.isin(shared, ids[member], assume_unique=True)]
     if len(having) < 2:
         return None
-    rows = {member: _rows_of(ids[member], shared) for member in having}
+    rows = {member: find(ids[member], shared) for member in having}
     start = np.array([calls[member].start[rows[member]] for member in having])
     end = np.array([calls[member].end[rows[member]] for member in having])
     own = calls[having[0]].only(rows[having[0]])
@@ -93,17 +93,10 @@ def _match(ranks: Sequence[RankSummary], calls: dict[int, Collectives]) -> Match
     return Matched(np.array(having), own.only(sound), start[:, sound], end[:, sound])
 
 
-def _rows_of(ids: Ints, wanted: Ints) -> Ints:
-    order = np.argsort(ids, kind="stable")
-    return order[np.searchsorted(ids[order], wanted)]
-
-
 def _ids_by_step(rank: RankSummary, calls: Collectives) -> Ints:
     """The step's number, how many calls the step has, and which of them this is."""
-    first = run_starts(calls.step)
-    counts = np.diff(np.append(first, len(calls)))
-    within = np.arange(len(calls)) - np.repeat(first, counts)
-    return np.asarray((rank.step_numbers[calls.step] % 2**38 << 24) + (np.repeat(counts, counts) << 12) + within)
+    count, place = places_in_runs(calls.step)
+    return np.asarray((rank.step_numbers[calls.step] % 2**38 << 24) + (count << 12) + place)
 
 
 def _best_shift(first: Collectives, other: Collectives) -> int:

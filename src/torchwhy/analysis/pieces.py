@@ -72,18 +72,3 @@ def _running(events: Events, crew: Ints, time: Ints) -> Ints:
             found = host.enclosing(np.full(stop - first, thread), own_time[first:stop])
             row[own[first:stop]] = np.where(found == NONE, row[own[first:stop]], found)
     return row
-
-
-def number_rows(*columns: Ints) -> tuple[Ints, Ints]:
-    """A number for each distinct row of these columns, and for each number one row that has it."""
-    number: Ints = np.zeros(len(columns[0]), dtype=np.int64)
-    for column in columns:
-        size = int(column.max(initial=0)) + 2
-        if int(number.max(initial=0)) * size > 2**60:
-            number = np.searchsorted(distinct(number), number)
-        number = number * size + column + 1
-    keys = distinct(number)
-    number = np.searchsorted(keys, number)
-    example = np.empty(len(keys), dtype=np.int64)
-    example[number] = np.arange(len(number))
-    return number, example

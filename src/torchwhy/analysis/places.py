@@ -1,12 +1,13 @@
 """Where in the user's own code something happened."""
 
 import re
+from collections import Counter
 from functools import cached_property
 
 import msgspec
 import numpy as np
 
-from torchwhy.trace.arrays import NONE, Ints, sum_by, take
+from torchwhy.trace.arrays import NONE, Ints, distinct, sum_by, take
 from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.names import is_library_file
@@ -56,17 +57,20 @@ class Places:
         through_crew = spans.enclosing(self._events.crew[spots.thread], spots.time)
         return take(spans.name, np.where(own == NONE, through_crew, own))
 
+    def module_groups(self, codes: Ints) -> dict[int, str]:
+        """The name under which each of these modules is reported, together with those like it."""
+        used = distinct(codes[codes != NONE]).tolist()
+        return dict(zip(used, group_modules([self._events.modules.names[code] for code in used]), strict=True))
+
     def heaviest(self, spots: Spots) -> Place:
         """The site with the most weight, and the module that holds at least half of all of it."""
         code, module = self.codes(spots)
         weight = spots.weight + 1
         by_site = sum_by(code, weight, len(self.code.names))
         site = int(by_site.argmax()) if by_site.any() and 10 * by_site.max() >= weight.sum() else NONE
-        names, by_name = self._events.modules.names, dict[str, int]()
-        totals = sum_by(module, weight, len(names))
-        groups = group_modules([names[used] for used in np.flatnonzero(totals).tolist()])
-        for group, total in zip(groups, totals[totals > 0].tolist(), strict=True):
-            by_name[group] = by_name.get(group, 0) + total
+        totals, by_name = sum_by(module, weight, len(self._events.modules.names)), Counter[str]()
+        for used, group in self.module_groups(module).items():
+            by_name[group] += int(totals[used])
         return Place(self.site(site), next((name for name, total in by_name.items() if 2 * total > weight.sum()), None))
 
 

@@ -1,7 +1,6 @@
 """Narrowing to some steps or one device."""
 
 import re
-from collections.abc import Iterable
 
 import msgspec
 import numpy as np
@@ -11,13 +10,11 @@ from torchwhy.trace.arrays import Mask, groups
 from torchwhy.trace.events import Events
 from torchwhy.wording import listed
 
-StepChoice = str | int | Iterable[int]
-
 _RANGE = re.compile(r"\s*(\d{1,18})\s*(?:(-)\s*(\d{1,18})?\s*)?")
 
 
 class Scope(msgspec.Struct, frozen=True):
-    steps: StepChoice | None = None
+    steps: str | None = None
     device: int | None = None
     phase: str | None = None  # of generation, for tables
 
@@ -38,11 +35,9 @@ def choose_device(events: Events, wanted: int | None) -> int | None:
     return wanted
 
 
-def choose_steps(events: Events, wanted: StepChoice) -> Mask:
+def choose_steps(events: Events, wanted: str) -> Mask:
     """Steps by their numbers: "3", "3-5" (both ends included), "3-" or "3,7-9"."""
     number = events.steps.number
-    if not isinstance(wanted, str):
-        wanted = str(wanted) if isinstance(wanted, int) else ",".join(map(str, wanted))
     chosen = np.zeros(len(number), dtype=bool)
     for part in wanted.split(","):
         if not (match := _RANGE.fullmatch(part)):

@@ -1,14 +1,12 @@
 """Where each step really ends, and which steps show the steady state."""
 
-from enum import IntEnum
-
 import msgspec
 import numpy as np
 
 from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, find, median, run_starts, take
 from torchwhy.trace.columns import Steps
 from torchwhy.trace.events import Events
-from torchwhy.trace.kinds import Role
+from torchwhy.trace.kinds import Keyed, Role
 
 EMPTY_SHARE = 0.02  # of the usual number of events
 PARTIAL_SHARE = 0.7
@@ -18,7 +16,7 @@ COLD_MARGIN = 1.2
 MAX_COLD_STEPS = 10
 
 
-class Status(IntEnum):
+class Status(Keyed):
     STEADY = 0
     COLD = 1
     PARTIAL = 2
@@ -26,10 +24,6 @@ class Status(IntEnum):
     LOST = 4  # too much of its device work is missing from the trace
     SKIPPED = 5  # not among the steps asked for
     PREFILL = 6  # where the other steps are a token each
-
-    @property
-    def key(self) -> str:
-        return self.name.lower()
 
 
 class StepBounds(msgspec.Struct, frozen=True):

@@ -6,6 +6,7 @@ import numpy as np
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.ledger import Segments
 from torchwhy.trace.arrays import NONE, Ints, Mask, sum_by
+from torchwhy.trace.columns import rows_of
 
 
 class Stretches(msgspec.Struct, frozen=True):
@@ -15,7 +16,7 @@ class Stretches(msgspec.Struct, frozen=True):
     busy: Mask  # the device has work running
 
     def only(self, rows: Ints | Mask) -> "Stretches":
-        return Stretches(self.start[rows], self.end[rows], self.cause[rows], self.busy[rows])
+        return rows_of(self, rows)
 
     def summed(self, count: int) -> "Stretches":
         """Cut into at most `count` runs, each with one stretch for each cause. Order within a run is lost."""

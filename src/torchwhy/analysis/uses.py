@@ -4,25 +4,20 @@ import numpy as np
 
 from torchwhy.analysis.causes import Phase
 from torchwhy.analysis.heap import Heap
-from torchwhy.analysis.phases import phase_timeline
 from torchwhy.analysis.timeline import Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, take
+from torchwhy.trace.arrays import ALWAYS, FOREVER, NONE, Ints, take
 from torchwhy.trace.kinds import Role
 from torchwhy.trace.memory import Use
 
 
-def phases_of(heap: Heap) -> Timeline | None:
-    return phase_timeline(heap.events) if heap.events.has_timings else None
-
-
-def use_of(heap: Heap, blocks: Ints, phases: Timeline | None) -> Ints:
+def use_of(heap: Heap, blocks: Ints) -> Ints:
     host = heap.events.host
     born, died = heap.time[heap.born[blocks]], np.append(heap.time, FOREVER)[heap.died[blocks]]
-    phases = phases or Timeline.paint(Phase.FORWARD, [])
+    phases = heap.phases or Timeline.paint(Phase.FORWARD, [])
     phase = phases.at(born)
 
     def next_start(wanted: Phase) -> Ints:
-        starts = phases.where(wanted, -FOREVER // 2, FOREVER // 2).start
+        starts = phases.where(wanted, *ALWAYS).start
         return np.append(starts, FOREVER - 1)[np.searchsorted(starts, born)]
 
     use = np.full(len(blocks), Use.TEMPORARIES)

@@ -1,6 +1,7 @@
 """Each way to look at the time, as a tree of calls with their own cost. Tables are sums over these."""
 
 from collections.abc import Callable
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -9,13 +10,14 @@ from torchwhy.analysis.scope import Scope, choose_device, choose_steps, require_
 from torchwhy.analysis.steps import step_of
 from torchwhy.errors import TorchwhyError
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, flag, sum_by, take
+from torchwhy.trace.arrays import ALWAYS, FOREVER, NONE, Ints, Mask, flag, number_rows, sum_by, take
 from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role
 from torchwhy.trace.passes import Passes
 from torchwhy.trace.shapes import describe_inputs
+from torchwhy.wording import NO_LINE, NO_SHAPES
 
 NO_LAUNCH = "(launch not recorded)"
 PHASES = ["decode", "prefill"]
@@ -43,7 +45,7 @@ class Selection:
         self.events = events
         device = events.device
         self.work: Mask = np.ones(len(device), dtype=bool)
-        self.time = Intervals(np.array([-FOREVER // 2]), np.array([FOREVER // 2]))
+        self.time = Intervals.span(*ALWAYS)
         if scope.device is not None:
             self.work &= device.device == choose_device(events, scope.device)
         if scope.steps is not None:
@@ -117,15 +119,15 @@ def kernels(selection: Selection) -> Calls:
 def shapes(selection: Selection) -> Calls:
     host = selection.events.host
     if not host.dims.any():
-        raise TorchwhyError("This trace has no shapes. Record with record_shapes=True, or with `torchwhy run`.")
+        raise TorchwhyError(NO_SHAPES)
     calls = operators(selection)
-    rows, texts = np.flatnonzero(host.dims), len(host.texts)
-    inputs = distinct(host.dims[rows] * texts + host.dtypes[rows])
-    described = [describe_inputs(host.texts[code // texts], host.texts[code % texts]) for code in inputs.tolist()]
-    key = calls.name[rows] * len(inputs) + np.searchsorted(inputs, host.dims[rows] * texts + host.dtypes[rows])
-    keys = distinct(key)
-    calls.name[rows] = len(calls.names) + np.searchsorted(keys, key)
-    calls.names += [f"{calls.names[k // len(inputs)]} {described[k % len(inputs)]}".rstrip() for k in keys.tolist()]
+    rows = np.flatnonzero(host.dims)
+    columns = calls.name[rows], host.dims[rows], host.dtypes[rows]
+    number, example = number_rows(*columns)
+    described = cache(lambda dims, dtypes: describe_inputs(host.texts[dims], host.texts[dtypes]))
+    calls.name[rows] = len(calls.names) + number
+    keys = zip(*(column[example].tolist() for column in columns), strict=True)
+    calls.names += [f"{calls.names[name]} {described(dims, dtypes)}".rstrip() for name, dims, dtypes in keys]
     return calls
 
 
@@ -165,7 +167,7 @@ def lines(selection: Selection) -> Calls:
             "A trace does not hold source lines, only where each function is defined. "
             "Use --by function, or record with `torchwhy run`."
         )
-    return _by_source(selection, spans, "(no line on record)")
+    return _by_source(selection, spans, NO_LINE)
 
 
 def phases(selection: Selection) -> Calls:

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from torchwhy.analysis.arithmetic import ITEM_BYTES
-from torchwhy.trace.arrays import Ints, groups
+from torchwhy.trace.arrays import Ints, groups, number_rows
 from torchwhy.trace.columns import HostEvents
 from torchwhy.trace.shapes import decode_list
 
@@ -15,7 +15,7 @@ PRODUCTS = r"aten::(?:linear|addmm|mm|matmul)"
 def rows_and_weights(host: HostEvents, products: Ints) -> tuple[Ints, Ints]:
     """Both are 0 for a product of two activations, or one with no shapes."""
     rows, weights = np.zeros((2, len(products)), dtype=np.int64)
-    for _, same in groups(host.dims[products] * len(host.names) + host.name[products]):
+    for _, same in groups(number_rows(host.dims[products], host.name[products])[0]):
         first = products[same[0]]
         skip = host.names[host.name[first]] == "aten::addmm"
         try:

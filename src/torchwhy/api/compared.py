@@ -1,27 +1,13 @@
 """A comparison that shows itself: as text when printed, as HTML in a notebook."""
 
-from typing import Any, Self
-
-import msgspec
-
-from torchwhy.render import formats
+from torchwhy.api.shown import Shown
 from torchwhy.render.comparison_text import comparison_text
 from torchwhy.render.style import Style
 from torchwhy.results import comparison
 
 
-class Comparison(comparison.Comparison, frozen=True, kw_only=True):
+class Comparison(comparison.Comparison, Shown, frozen=True, kw_only=True):
     """What changed from A to B. Its attributes are the keys of `diff --json`."""
-
-    @classmethod
-    def of(cls, result: comparison.Comparison) -> Self:
-        return cls(**msgspec.structs.asdict(result))
-
-    def to_json(self) -> str:
-        return formats.to_json(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        return msgspec.json.decode(self.to_json(), type=dict[str, Any])
 
     def to_markdown(self) -> str:
         from torchwhy.render.comparison_markdown import comparison_markdown

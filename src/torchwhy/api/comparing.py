@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from torchwhy.api.paths import as_path
-from torchwhy.api.reading import Source, Steps, examine
+from torchwhy.api.reading import Source, Steps, as_text, examine
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.load import RUN_FILE
 from torchwhy.wording import counted
@@ -31,7 +31,7 @@ def diff(
 
     A side is what `explain` takes, or several runs: a list, a folder of run folders, or a pattern such as `old-*`.
     """
-    steps = steps if steps is None or isinstance(steps, str | int) else list(steps)
+    steps = as_text(steps)
     sides = [_runs_in(side) for side in (a, b)]
     examined = [
         [examine(source, steps=steps, rank=rank, device=device, cluster=cluster) for source in side] for side in sides

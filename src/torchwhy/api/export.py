@@ -45,7 +45,7 @@ def export_with_notes(
     if not events.files or not all(file.is_file() for file in events.files):
         raise TorchwhyError("An export reads its trace more than once, so it needs a trace file that is on disk.")
     target = Inputs(source, events.files).output(path, "export")
-    rewriter = Rewriter(events, Scope(steps, device))
+    rewriter = Rewriter(events, Scope(reading.as_text(steps), device))
     with (
         replacing(target) as file,
         gzip.GzipFile("", "wb", 3, file) if target.suffix == ".gz" else nullcontext(file) as out,

@@ -51,7 +51,7 @@ def explain(
 ) -> "Explanation":
     """Say what bounds the job, account for all of its time, and rank what can be done about it."""
     machine = {"price": price, "watts": watts, "peak_tflops": peak_tflops, "peak_bandwidth": peak_bandwidth}
-    again = partial(examine, source, steps=steps, rank=rank, device=device, cluster=cluster, **machine)
+    again = partial(examine, source, steps=as_text(steps), rank=rank, device=device, cluster=cluster, **machine)
     examined = again()
     from torchwhy.api.shown import Explanation
 
@@ -77,8 +77,8 @@ def examine(
     if isinstance(found, Job):
         from torchwhy.api.jobs import examine_job
 
-        return examine_job(found, Scope(steps, device), Machine(**machine), cluster)
-    return explain.examine(found, Scope(steps, device), Machine(**machine))
+        return examine_job(found, Scope(as_text(steps), device), Machine(**machine), cluster)
+    return explain.examine(found, Scope(as_text(steps), device), Machine(**machine))
 
 
 def table(
@@ -100,7 +100,7 @@ def table(
     from torchwhy.api.shown import Table
     from torchwhy.results.table import Query, tabulate
 
-    scope = Scope(steps, device, phase)
+    scope = Scope(as_text(steps), device, phase)
     if isinstance(found, Job):
         from torchwhy.api.jobs import tabulate_job
 
@@ -126,7 +126,7 @@ def efficiency(
     from torchwhy.results.machine import Machine
 
     machine = Machine(peak_tflops=peak_tflops, peak_bandwidth=peak_bandwidth)
-    return Efficiency.of(efficiency_table(events, Scope(steps, device), machine))
+    return Efficiency.of(efficiency_table(events, Scope(as_text(steps), device), machine))
 
 
 def critical_path(source: Source, *, rank: int | None = None, device: int | None = None) -> "pl.DataFrame":
@@ -135,6 +135,13 @@ def critical_path(source: Source, *, rank: int | None = None, device: int | None
     from torchwhy.results.critical_path import critical_path_frame
 
     return critical_path_frame(events, device)
+
+
+def as_text(steps: Steps) -> str | None:
+    """Steps as the command line gives them. An iterator would be used up by its first reader."""
+    if steps is None or isinstance(steps, str):
+        return steps
+    return ",".join(map(str, steps)) if isinstance(steps, Iterable) else str(steps)
 
 
 def _load_slow_modules() -> None:

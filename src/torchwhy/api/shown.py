@@ -21,21 +21,31 @@ if TYPE_CHECKING:
     from torchwhy.results.explain import Examined
 
 
-class Explanation(explanation.Explanation, frozen=True, kw_only=True, dict=True):
-    """Why a job is slow. Its attributes are the keys of `explain --json`."""
+class Shown:
+    """What every result can do."""
+
+    __slots__ = ()
 
     @classmethod
-    def of(cls, result: explanation.Explanation, examine: "Callable[[], Examined] | None" = None) -> Self:
-        """`examine` fetches the evidence again when a notebook shows the report, so a result need not hold it."""
-        shown = cls(**msgspec.structs.asdict(result))
-        shown.__dict__["examine"] = examine
-        return shown
+    def of(cls, result: msgspec.Struct) -> Self:
+        return cls(**msgspec.structs.asdict(result))
 
     def to_json(self) -> str:
         return formats.to_json(self)
 
     def to_dict(self) -> dict[str, Any]:
         return msgspec.json.decode(self.to_json(), type=dict[str, Any])
+
+
+class Explanation(explanation.Explanation, Shown, frozen=True, kw_only=True, dict=True):
+    """Why a job is slow. Its attributes are the keys of `explain --json`."""
+
+    @classmethod
+    def of(cls, result: msgspec.Struct, examine: "Callable[[], Examined] | None" = None) -> Self:
+        """`examine` fetches the evidence again when a notebook shows the report, so a result need not hold it."""
+        shown = super().of(result)
+        shown.__dict__["examine"] = examine
+        return shown
 
     def to_markdown(self) -> str:
         from torchwhy.render.explanation_markdown import explanation_markdown
@@ -58,16 +68,12 @@ class Explanation(explanation.Explanation, frozen=True, kw_only=True, dict=True)
         return framed(report_html(self, contents))
 
 
-class _Rows:
+class _Rows(Shown):
     """What every table can do."""
 
     __slots__ = ()
     if TYPE_CHECKING:
         columns: dict[str, list[Any]]
-
-    @classmethod
-    def of(cls, result: msgspec.Struct) -> Self:
-        return cls(**msgspec.structs.asdict(result))
 
     @property
     def frame(self) -> "pl.DataFrame":

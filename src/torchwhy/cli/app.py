@@ -23,7 +23,7 @@ class _InOrder(click.Group):
 
 
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
-@click.version_option(torchwhy.__version__, message="%(prog)s %(version)s", help="Show the version.")
+@click.version_option(torchwhy.__version__, message="torchwhy %(version)s", help="Show the version.")
 @completion_options
 def app() -> None:
     """Tells you why your PyTorch program is slow.

@@ -7,8 +7,7 @@ from torchwhy.lab import observations
 from torchwhy.lab.bench import Bench, TrialFailed
 from torchwhy.lab.lesson import Choices, Lesson, Point
 from torchwhy.lab.trial import Trial
-from torchwhy.results.kernel_changes import how_many
-from torchwhy.wording import duration, percent
+from torchwhy.wording import duration, how_many, percent
 
 MLP_TOKENS = 128
 

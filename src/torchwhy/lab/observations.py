@@ -10,9 +10,7 @@ from torchwhy.knowledge.operators import is_view
 from torchwhy.lab.lesson import Point
 from torchwhy.lab.trial import Trial
 from torchwhy.results.comparison import Comparison
-from torchwhy.results.judgement import times
-from torchwhy.results.kernel_changes import how_many
-from torchwhy.wording import duration, listed, percent
+from torchwhy.wording import duration, how_many, listed, percent, times
 
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm")
 MAX_KERNELS = 5

@@ -121,7 +121,6 @@ def _events(
         read_memory=read_memory,
         files=[file.path for file in files],
         thread_ids=[str(tid) for _, tid in gathered.tracks],
-        thread_pids=[pid for pid, _ in gathered.tracks],
         device_names=files[0].header.devices,
         compute_major=files[0].header.compute_major,
         windows=_windows(host, host_table, device_table),

@@ -12,7 +12,8 @@ import msgspec
 
 from torchwhy.read.chunks import Chunk
 from torchwhy.read.repair import decode_mended
-from torchwhy.read.schema import EVENTS, EXACT_EVENTS, UNDECODABLE, Args, Event
+from torchwhy.read.schema import EVENTS, EXACT_EVENTS, Args, Event
+from torchwhy.trace.shapes import UNDECODABLE
 
 Track = tuple[int | str, int | str]  # pid and tid
 _Key = TypeVar("_Key")
@@ -43,8 +44,8 @@ LEGACY_HOST_PID = "CPU functions"
 NO_TIME = -(2**62)
 
 _FLOWS = ("operator_flow", "launch_flow")  # Ascend's; the others' add nothing to the correlation
-_FLOAT_HOLDS_NS_BELOW_US = 2**43
-_LATEST_US = 4 * 10**15
+FLOAT_HOLDS_NS_BELOW_US = 2**43
+LATEST_US = 4 * 10**15
 
 
 class Part(msgspec.Struct):
@@ -211,7 +212,7 @@ class BatchBuilder:
         with suppress(struct.error):
             return "us", struct.pack(f"{len(times)}q", *times)
         with suppress(TypeError):  # from a quoted or missing time
-            if max(times) < _FLOAT_HOLDS_NS_BELOW_US and min(times) > -_FLOAT_HOLDS_NS_BELOW_US:
+            if max(times) < FLOAT_HOLDS_NS_BELOW_US and min(times) > -FLOAT_HOLDS_NS_BELOW_US:
                 return "float_us", _pack_floats(times)
         raise _NeedsExactTimes
 
@@ -237,7 +238,7 @@ def exact_ns(stamps: list[msgspec.Raw]) -> list[int]:
 
 def _ns_of(stamp: bytes) -> int:
     with suppress(ArithmeticError, ValueError):
-        if abs(microseconds := Decimal(stamp.strip(b'"').decode())) < _LATEST_US:
+        if abs(microseconds := Decimal(stamp.strip(b'"').decode())) < LATEST_US:
             return round(microseconds * 1000)
     return NO_TIME
 

@@ -1,14 +1,13 @@
 """Turns the per-operator "Call stack" of 2021-2022 traces into Python frames like today's."""
 
-import msgspec
 import numpy as np
 
 from torchwhy.read.batch import interner
 from torchwhy.read.repair import restore_backslashes
-from torchwhy.read.schema import UNDECODABLE
 from torchwhy.trace import nesting
 from torchwhy.trace.arrays import Ints, distinct
 from torchwhy.trace.columns import HostEvents, Spans
+from torchwhy.trace.shapes import decode_or
 
 
 def frames_from_call_stacks(host: HostEvents, stack: Ints) -> Spans:
@@ -31,8 +30,4 @@ def frames_from_call_stacks(host: HostEvents, stack: Ints) -> Spans:
 
 
 def _parse(text: bytes) -> list[str]:
-    try:
-        stack = msgspec.json.decode(text, type=str)
-    except UNDECODABLE:
-        return []
-    return [frame for frame in reversed(restore_backslashes(stack).split(";")) if frame]
+    return [frame for frame in reversed(restore_backslashes(decode_or("", text)).split(";")) if frame]

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from torchwhy.read.batch import CODE_COLUMNS, NO_TIME, TEXT_COLUMNS, Part, interner
+from torchwhy.read.batch import CODE_COLUMNS, LATEST_US, NO_TIME, TEXT_COLUMNS, Part, interner
 from torchwhy.read.decode import DecodedFile
 from torchwhy.read.repair import restore_backslashes
 from torchwhy.trace.arrays import NONE, Floats, Ints, Mask
@@ -17,9 +17,9 @@ Table = dict[str, Ints]
 _Symbol = TypeVar("_Symbol")
 
 _HOUR_NS = 3600 * 10**9
-_FARTHEST_NS = 30 * 24 * _HOUR_NS  # from the middle of the trace; also the longest event
-_LATEST_US = 4 * 10**15
-_WIDE = ("ts", "dur", "size", "dims")  # never narrowed, since they are summed or multiplied
+FARTHEST_NS = 30 * 24 * _HOUR_NS  # from the middle of the trace; also the longest event
+
+_WIDE = ("ts", "dur", "size")  # never narrowed, since they are summed
 
 
 class Gathered:
@@ -101,7 +101,7 @@ class Gathered:
             self._batches[batch].store[part.group, column], _stored_as(column), part.count, part.columns[column]
         )
         if column == "ts":
-            return _start_ns(values, part.clock) + min(self._offsets[file], _FARTHEST_NS * 4)
+            return _start_ns(values, part.clock) + min(self._offsets[file], FARTHEST_NS * 4)
         if column == "dur":
             return _duration_ns(values.view(np.float64))
         if column == "name":
@@ -116,7 +116,7 @@ class Gathered:
         every = slice(None, None, len(start) // 1000 + 1)
         sample = np.sort(start[every][sound[every]])
         middle = int(sample[len(sample) // 2]) if len(sample) else int(start.max(where=sound, initial=0))
-        sound &= (start > middle - _FARTHEST_NS) & (start < middle + _FARTHEST_NS)
+        sound &= (start > middle - FARTHEST_NS) & (start < middle + FARTHEST_NS)
         if middle > _HOUR_NS:
             sound &= start != 0  # Kineto clamps a time that it failed to take
         table["end"] += start
@@ -174,9 +174,9 @@ def _start_ns(values: Ints, clock: str) -> Ints:
         return np.asarray(whole.astype(np.int64) * 1000 + np.rint(fraction * 1000).astype(np.int64))
     if clock == "ns":
         return values
-    return np.where((values > -_LATEST_US) & (values < _LATEST_US), values * 1000, NO_TIME)
+    return np.where((values > -LATEST_US) & (values < LATEST_US), values * 1000, NO_TIME)
 
 
 def _duration_ns(microseconds: Floats) -> Ints:
-    sound = np.where(np.abs(microseconds) < _FARTHEST_NS / 1000, microseconds, -1)
+    sound = np.where(np.abs(microseconds) < FARTHEST_NS / 1000, microseconds, -1)
     return np.asarray(np.rint(sound * 1000), dtype=np.int64)

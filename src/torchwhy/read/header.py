@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from torchwhy.read.schema import UNDECODABLE
+from torchwhy.trace.shapes import UNDECODABLE
 
 _BASE = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})\b')
 _RANK = re.compile(rb'"distributedInfo"\s*:\s*\{(?:[^{}]|\{[^{}]*\})*?"rank"\s*:\s*(\d{1,9})\b')

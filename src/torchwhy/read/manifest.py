@@ -7,9 +7,9 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from torchwhy.errors import TorchwhyError
-from torchwhy.read.schema import UNDECODABLE
 from torchwhy.trace.kinds import Note
 from torchwhy.trace.run import Count, Facts, Hardware, Request, Versions
+from torchwhy.trace.shapes import UNDECODABLE
 
 FORMAT = 1
 

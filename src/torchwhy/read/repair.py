@@ -8,7 +8,8 @@ from typing import TypeVar
 
 import msgspec
 
-from torchwhy.read.schema import EVENT, UNDECODABLE, Args
+from torchwhy.read.schema import EVENT, Args
+from torchwhy.trace.shapes import UNDECODABLE
 
 _Event = TypeVar("_Event")
 

@@ -65,5 +65,3 @@ class ExactEvent(Event, gc=False):
 EVENT = msgspec.json.Decoder(Event, strict=False)
 EVENTS = msgspec.json.Decoder(list[Event], strict=False)
 EXACT_EVENTS = msgspec.json.Decoder(list[ExactEvent], strict=False)
-
-UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

@@ -3,7 +3,7 @@
 from torchwhy.render import comparison_words as words
 from torchwhy.render.page import render_page
 from torchwhy.results.comparison import Comparison
-from torchwhy.results.kernel_changes import how_many
+from torchwhy.wording import how_many
 
 MAX_ROWS = 12
 

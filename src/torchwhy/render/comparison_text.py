@@ -1,7 +1,7 @@
 """A comparison for the terminal: what makes the sides unlike, then the verdict, then where it comes from."""
 
 from torchwhy.render import comparison_words as words
-from torchwhy.render.style import Style, fit
+from torchwhy.render.style import Style, fit, paragraphs
 from torchwhy.results.comparison import Comparison
 
 MAX_ROWS = 4
@@ -12,10 +12,9 @@ _LOOKS = {"faster": "green", "slower": "red", "Fixed": "green", "New": "red"}
 
 def comparison_text(comparison: Comparison, style: Style, rows: int = MAX_ROWS) -> str:
     def wrapped(texts: list[str], look: str | None = None, first: str = "", rest: str | None = None) -> list[str]:
-        lines = [line for text in texts for line in style.wrap(text, first, rest)]
-        return [style.paint(line, look) for line in lines] if look else lines
+        return [line for text in texts for line in style.wrap(text, first, rest, look)]
 
-    width = min(style.width, 110)
+    width = style.prose_width
     headline = wrapped([comparison.summary], _LOOKS.get(comparison.verdict))
     sides = [
         line
@@ -40,7 +39,7 @@ def comparison_text(comparison: Comparison, style: Style, rows: int = MAX_ROWS) 
         wrapped([words.memory_sentence(comparison), *words.kernel_sentences(comparison, MAX_KERNELS)], rest="  "),
         wrapped([note.message for note in comparison.health], "dim", "Note: "),
     ]
-    return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections if section)
+    return paragraphs(sections)
 
 
 def _tables(comparison: Comparison, style: Style, most: int) -> list[list[str]]:
@@ -50,7 +49,7 @@ def _tables(comparison: Comparison, style: Style, most: int) -> list[list[str]]:
     }
     tables["At the memory peak"] = words.holder_rows(comparison, most)
     longest = max((len(name) for title, rows in tables.items() for name in (title, *(row[0] for row in rows))))
-    width = max(min(longest, min(style.width, 110) - 3 * _COLUMN - 2), 12)
+    width = max(min(longest, style.prose_width - 3 * _COLUMN - 2), 12)
 
     def line(name: str, *cells: str) -> str:
         return fit(name, width + 2) + "".join(cell.rjust(_COLUMN) for cell in cells)

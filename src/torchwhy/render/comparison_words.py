@@ -6,9 +6,8 @@ from torchwhy.knowledge.kernels import parts_of, short_name
 from torchwhy.render import words
 from torchwhy.results.comparison import Change, Comparison, Kernel, MemoryPart, Side
 from torchwhy.results.explanation import Finding
-from torchwhy.results.kernel_changes import how_many
 from torchwhy.results.splits import DRIFT, UNPROFILED
-from torchwhy.wording import counted, duration, last_folders, listed, scaled, size
+from torchwhy.wording import counted, duration, how_many, last_folders, listed, scaled, size
 
 SMALLEST_SHARE = 0.005  # of the longer step
 SMALLEST_MEMORY_SHARE = 0.02

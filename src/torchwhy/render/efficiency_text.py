@@ -45,6 +45,6 @@ def efficiency_text(table: EfficiencyTable, style: Style, limit: int | None = No
             style.paint(head, "bold"),
             *body,
             "",
-            *(style.paint(line, "dim") for text in footer for line in style.wrap(text)),
+            *(line for text in footer for line in style.wrap(text, look="dim")),
         ]
     )

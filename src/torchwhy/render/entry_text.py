@@ -7,7 +7,7 @@ from torchwhy.results.lookup import Entry
 
 
 def entry_text(entry: Entry, style: Style) -> str:
-    lines = [*(style.paint(line, "bold") for line in style.wrap(entry.name)), *style.wrap(entry.summary), ""]
+    lines = [*style.wrap(entry.name, look="bold"), *style.wrap(entry.summary), ""]
     width = max(map(len, entry.details), default=0) + 2
     for title, text in entry.details.items():
         lines += style.wrap(text, f"  {title:<{width}}")

@@ -5,7 +5,7 @@ from torchwhy.render.findings_text import findings_text
 from torchwhy.render.generation_words import generation_figures, generation_sentence
 from torchwhy.render.memory_text import failure_text, memory_text
 from torchwhy.render.ranks_text import communication_text, ranks_text
-from torchwhy.render.style import Style, bar, fit
+from torchwhy.render.style import Style, bar, fit, paragraphs
 from torchwhy.results.explanation import Explanation
 from torchwhy.wording import counted, duration, percent
 
@@ -27,8 +27,8 @@ _FIGURES_WIDTH = 15
 
 
 def explanation_text(explanation: Explanation, style: Style) -> str:
-    headline = [style.paint(line, "bold") for line in style.wrap(explanation.summary)]
-    distortion = [style.paint(line, "dim") for line in style.wrap(words.distortion_sentence(explanation))]
+    headline = style.wrap(explanation.summary, look="bold")
+    distortion = style.wrap(words.distortion_sentence(explanation), look="dim")
     sections = [
         failure_text(explanation.out_of_memory, style),
         headline + style.wrap(words.step_sentence(explanation)) + distortion,
@@ -41,9 +41,9 @@ def explanation_text(explanation: Explanation, style: Style) -> str:
         _phases(explanation, style)
         + [line for text in words.closing_lines(explanation) for line in style.wrap(text, "", "  ")],
         _regions(explanation, style),
-        [style.paint(line, "dim") for note in explanation.health for line in style.wrap(note.message, "Note: ")],
+        [line for note in explanation.health for line in style.wrap(note.message, "Note: ", look="dim")],
     ]
-    return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections if section)
+    return paragraphs(sections)
 
 
 def _figures(explanation: Explanation, ms: float) -> str:

@@ -20,18 +20,18 @@ def findings_text(explanation: Explanation, style: Style) -> list[list[str]]:
     if shown:
         rest = [f"{each.rule} ({duration(each.gain_ms)})" if each.gain_ms else each.rule for each in more]
         pointer = f"{f'Smaller: {listed(rest, 4)}. ' if rest else ''}Learn more: torchwhy what {shown[0].rule}"
-        paragraphs.append([style.paint(line, "dim") for line in style.wrap(pointer)])
+        paragraphs.append(style.wrap(pointer, look="dim"))
     return [*paragraphs, style.wrap(words.no_findings_sentence(explanation)), _hotspots(explanation, style)]
 
 
 def _finding(explanation: Explanation, position: int, number: int, style: Style) -> list[str]:
-    finding, width = explanation.findings[position], min(style.width, 110)
+    finding, width = explanation.findings[position], style.prose_width
     title, gain = f"{number}. {finding.title}", words.gain_phrase(explanation, finding)
     if len(title) + len(gain) + 2 <= width:
         lines = [style.paint(title, "bold") + style.paint(gain.rjust(width - len(title)), "green")]
     else:
         lines = [
-            *(style.paint(line, "bold") for line in style.wrap(title, "", _INDENT)),
+            *style.wrap(title, "", _INDENT, look="bold"),
             _INDENT + style.paint(gain, "green"),
         ]
     if place := words.place_phrase(finding.where, finding.module):
@@ -40,7 +40,7 @@ def _finding(explanation: Explanation, position: int, number: int, style: Style)
         *lines,
         *style.wrap(finding.evidence, _INDENT),
         *style.wrap(finding.fix, f"{_INDENT}Try: "),
-        *(style.paint(line, "dim") for line in style.wrap(words.basis_phrase(explanation, position), _INDENT)),
+        *style.wrap(words.basis_phrase(explanation, position), _INDENT, look="dim"),
     ]
 
 

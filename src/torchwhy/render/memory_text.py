@@ -56,7 +56,7 @@ def _holders(memory: Memory, most: int, least: float, style: Style) -> list[str]
 def failure_text(failure: OutOfMemory | None, style: Style) -> list[str]:
     if failure is None:
         return []
-    lines = [style.paint(line, "red") for line in style.wrap(failure_sentence(failure))]
+    lines = style.wrap(failure_sentence(failure), look="red")
     if place := words.place_phrase(failure.where, None):
         lines.append(f"  {style.paint(fit(place, max(style.width - 2, 20)).rstrip(), 'cyan')}")
     held = max(failure.allocated_bytes, 1)

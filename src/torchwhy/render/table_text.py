@@ -56,7 +56,7 @@ def table_text(table: Table, style: Style, limit: int | None = None) -> str:
         fit(name, width) + "".join(cells[key][line].rjust(size) for key, size in widths.items())
         for line, name in enumerate(names)
     ]
-    footer = [style.paint(line, "dim") for text in _footer(table, side, len(rows), widths) for line in style.wrap(text)]
+    footer = [line for text in _footer(table, side, len(rows), widths) for line in style.wrap(text, look="dim")]
     return "\n".join([style.paint(head, "bold"), *body, "", *footer])
 
 

@@ -2,10 +2,9 @@
 
 from torchwhy.results.comparison import Change
 from torchwhy.results.finding_changes import STRAGGLER
-from torchwhy.results.findings import where_of
 from torchwhy.results.judgement import LEAST_DRIFT, Judgement
+from torchwhy.results.places import line_name, where_of
 from torchwhy.results.sides import Runs
-from torchwhy.results.splits import line_name
 
 BLAMED_SHARE, MOVED_SHARE = 0.3, 2.5  # of the change; far more than all of it is work that moved from other lines
 

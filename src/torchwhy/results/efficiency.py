@@ -14,6 +14,7 @@ from torchwhy.results.caveats import rank_notes
 from torchwhy.results.machine import Machine
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Note
+from torchwhy.wording import NO_SHAPES
 
 
 class EfficiencyTable(msgspec.Struct, frozen=True):
@@ -28,7 +29,7 @@ class EfficiencyTable(msgspec.Struct, frozen=True):
 def efficiency_table(events: Events, scope: Scope, machine: Machine) -> EfficiencyTable:
     require_timings(events)
     if not events.host.dims.any():
-        raise TorchwhyError("This trace has no shapes. Record with record_shapes=True, or with `torchwhy run`.")
+        raise TorchwhyError(NO_SHAPES)
     device, selection = choose_device(events, scope.device), Selection(events, scope)
     name = events.device_name(device) or ("the CPU" if device is None else "the device")
     peak = machine.peak(name)

@@ -8,6 +8,7 @@ from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause, Phase
 from torchwhy.analysis.evidence import has_one_launcher
 from torchwhy.analysis.heap import Heap, heap_of
+from torchwhy.analysis.money import cost_per_million
 from torchwhy.analysis.places import Spots
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
@@ -25,8 +26,6 @@ from torchwhy.trace.events import Events
 
 if TYPE_CHECKING:
     from torchwhy.results.job import RankComparison
-
-MS_PER_HOUR = 3.6e6
 
 
 class Examined(msgspec.Struct, frozen=True):
@@ -53,19 +52,20 @@ def examine(events: Events, scope: Scope, machine: Machine) -> Examined:
         )
     measured = measure(events, scope)
     account, ledger, scale = measured.account, measured.ledger, measured.scale
-    totals, subject, advice = events.totals, _subject(events, account), advise_without_timings(events)
+    totals, subject = events.totals, _subject(events, account)
     if measured.verdict != "unknown" and has_one_launcher(events):
         verdict = Cause[measured.verdict.upper()]
         advice = advise(events, account, measured.fit, ledger, verdict, subject.name, machine.peak(subject.name))
+    else:
+        advice = advise_without_timings(events)
     findings = [*advice.findings, *of_memory]
     devices = max(len(distinct(events.device.device)), 1) * max(events.world_size, len(events.ranks))
 
     def expense(per_device_hour: float | None) -> answer.Expense | None:
         if per_device_hour is None:
             return None
-        per_ms = per_device_hour * devices * 1e6 / MS_PER_HOUR
-        savings = [None if each.gain_ms is None else each.gain_ms * per_ms for each in findings]
-        return answer.Expense(float(ledger.sum()) * per_ms, savings)
+        step_ms = float(ledger.sum())
+        return answer.Expense.of(cost_per_million(step_ms, per_device_hour * devices), step_ms, findings)
 
     explanation = answer.Explanation(
         verdict=measured.verdict,

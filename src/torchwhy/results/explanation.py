@@ -151,6 +151,10 @@ class Expense(msgspec.Struct, frozen=True):
     total: float
     savings: list[float | None]
 
+    @classmethod
+    def of(cls, total: float, step_ms: float, findings: list[Finding]) -> "Expense":
+        return cls(total, [each.gain_ms and each.gain_ms * total / step_ms for each in findings])
+
 
 class Holder(msgspec.Struct, frozen=True):
     """Blocks that are alive at the peak, and where they were allocated. Only a run knows their use."""

@@ -1,5 +1,7 @@
 """The findings, hotspots and efficiency of an explanation."""
 
+from collections import Counter
+from heapq import nsmallest
 from typing import Any, cast
 
 import msgspec
@@ -9,20 +11,20 @@ from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.peaks import Peak
-from torchwhy.analysis.places import Places, Spots, group_modules
+from torchwhy.analysis.places import Places, Spots
 from torchwhy.analysis.pricing import Pricer
 from torchwhy.analysis.roofline import operator_rates
 from torchwhy.analysis.sample import choose_sample
 from torchwhy.knowledge.kernels import short_name
 from torchwhy.results import explanation as answer
+from torchwhy.results.places import where_of
 from torchwhy.rules import no_kv_cache
 from torchwhy.rules.engine import Priced, diagnose
 from torchwhy.rules.job import Job
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import NONE, Floats, take
+from torchwhy.trace.arrays import NONE, Floats, number_rows, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Work
-from torchwhy.trace.run import Site
 
 MAX_HOTSPOTS = 5
 
@@ -73,39 +75,27 @@ def _finding(found: Priced) -> answer.Finding:
     )
 
 
-def where_of(site: Site | None) -> answer.Where | None:
-    return answer.Where(site.file, site.line, site.source or None, site.function) if site else None
-
-
 def _hotspots(job: Job) -> list[answer.Hotspot]:
     """Compute by operator, line and module. Backward work counts for its forward operator."""
     host, device = job.host, job.device
     called = nesting.nearest(host.parent, job.outermost(job.named("aten::.*") & job.events.on_main_crew))
     if job.on_gpu:
-        work = np.flatnonzero(
-            (device.work != Work.COLLECTIVE) & (device.work != Work.TRANSFER) & (device.launch != NONE)
-        )
-        rows, ns = device.launch[work], device.duration[work]
-        fallback = {code: short_name(device.names[code]) for code in set(device.name.tolist())}, device.name[work]
+        work = (device.work != Work.COLLECTIVE) & (device.work != Work.TRANSFER) & (device.launch != NONE)
+        rows, ns, kernel = device.launch[work], device.duration[work], device.name[work]
     else:
         rows = np.flatnonzero(job.outermost(job.named("aten::.*|## Call Compiled.*") & job.events.on_main_crew))
-        ns, fallback = (
-            job.doing(Cause.COMPUTE).overlap(host.start[rows], host.end[rows]),
-            ({0: "compiled code"}, rows * 0),
-        )
+        ns, kernel = job.doing(Cause.COMPUTE).overlap(host.start[rows], host.end[rows]), np.full(len(rows), NONE)
     forward = take(called, job.events.forward[rows])
     operator = take(host.name, np.where(forward == NONE, called[rows], forward))
-    site, module = job.places.codes(job.at(rows))
-    used = sorted(set(module.tolist()) - {NONE})
-    modules = dict(zip(used, group_modules([job.whole.modules.names[code] for code in used]), strict=True))
-    totals: dict[tuple[str, int, str | None], int] = {}
-    for code, other, line, owner, time in zip(
-        *(a.tolist() for a in (operator, fallback[1], site, module, ns)), strict=True
-    ):
-        key = host.names[code] if code != NONE else fallback[0][other], line, modules.get(owner)
-        totals[key] = totals.get(key, 0) + time
+    columns = operator, np.where(operator == NONE, kernel, NONE), *job.places.codes(job.at(rows))
+    modules, (number, example) = job.places.module_groups(columns[-1]), number_rows(*columns)
+    totals: Counter[tuple[str, int, str | None]] = Counter()
+    figures = (*(column[example] for column in columns), sum_by(number, ns, len(example)))
+    for code, bare, line, owner, time in zip(*(column.tolist() for column in figures), strict=True):
+        name = host.names[code] if code != NONE else "compiled code" if bare == NONE else short_name(device.names[bare])
+        totals[name, line, modules.get(owner)] += time
     scale = job.ledger_ms[Cause.COMPUTE] / max(int(ns.sum()), 1)
-    top = sorted(totals.items(), key=lambda entry: -entry[1])[:MAX_HOTSPOTS]
+    top = nsmallest(MAX_HOTSPOTS, totals.items(), key=lambda entry: (-entry[1], entry[0][:2]))
     return [
         answer.Hotspot(name, float(time * scale), where_of(job.places.site(line)), owner)
         for (name, line, owner), time in top

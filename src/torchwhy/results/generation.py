@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.money import cost_per_million
 from torchwhy.analysis.scope import Scope, choose_steps
 from torchwhy.analysis.steps import COLD_STARTUP_SHARE, step_of
 from torchwhy.results import explanation as answer
@@ -57,7 +58,7 @@ def generation_of(events: Events, scope: Scope, price_per_hour: float | None) ->
         token_count=len(token_ms),
         tokens_per_s=rate,
         decode_tokens_per_s=decoding,
-        cost_per_million_tokens=price_per_hour * 1e6 / (3600 * rate) if price_per_hour and rate else None,
+        cost_per_million_tokens=cost_per_million(1000 / rate, price_per_hour) if price_per_hour and rate else None,
         prefill=_phase(prefill),
         decode=_phase(decode),
     )

@@ -18,9 +18,9 @@ from torchwhy.analysis.verdict import verdict_of
 from torchwhy.errors import TorchwhyError
 from torchwhy.results import explanation as answer
 from torchwhy.results.communication import with_waiting
-from torchwhy.results.findings import where_of
 from torchwhy.results.measure import keyed, measure, rounded
 from torchwhy.results.memory import failure_of, memory_findings
+from torchwhy.results.places import where_of
 from torchwhy.rules import exposed_communication, straggler
 from torchwhy.trace.arrays import Ints
 from torchwhy.trace.events import DeviceTotals, Events
@@ -82,10 +82,7 @@ class RankComparison:
         totals = [each.totals for each in self.reduced[: 1 if self._merged else None] if each.totals]
 
         def expense(spent: answer.Expense | None) -> answer.Expense | None:
-            if spent is None:
-                return None
-            gains = (finding.gain_ms for finding, _ in findings)
-            return answer.Expense(spent.total, [gain and gain * spent.total / own.step_ms for gain in gains])
+            return spent and answer.Expense.of(spent.total, own.step_ms, [finding for finding, _ in findings])
 
         explanation = msgspec.structs.replace(
             own,

@@ -11,7 +11,7 @@ from torchwhy.analysis.steps import Status
 from torchwhy.results.sides import Recording, Runs
 from torchwhy.results.stalls import stall_remarks
 from torchwhy.trace.run import Site
-from torchwhy.wording import percent
+from torchwhy.wording import percent, times
 
 # Where two runs are known to have the same settings, a change in all of the work is more likely the machine's.
 SAME_SETTINGS_DRIFT = 0.14
@@ -137,18 +137,6 @@ def _summary(ratio: Ratio) -> str:
     if ratio.high > HOPELESS_RANGE * ratio.low:
         return f"Unclear: B takes {length}. The timings are too uneven to tell."
     return f"Unclear: B takes {length}, and two runs of one job can differ by that much."
-
-
-def times(ratio: float) -> str:
-    return (
-        f"{ratio:,.0f}"
-        if ratio >= 100
-        else f"{ratio:.1f}"
-        if ratio >= 10
-        else f"{ratio:.2f}"
-        if ratio >= 0.1
-        else f"{ratio:.2g}"
-    )
 
 
 def _noise_remarks(ratio: Ratio, measured: Ratio, controlled: Controlled | None) -> Iterator[str]:

@@ -9,7 +9,7 @@ from torchwhy.analysis.launches import Launches
 from torchwhy.knowledge.kernels import short_name
 from torchwhy.results.comparison import Kernel, Kernels, Merge, Wrappers
 from torchwhy.results.sides import Recording
-from torchwhy.wording import counted, duration, listed, percent
+from torchwhy.wording import counted, duration, how_many, listed, percent
 
 BUSY_SHARE = 0.9
 
@@ -60,10 +60,6 @@ def _merge(fusion: Fusion, side: Literal["a", "b"], on_device: bool) -> Merge:
     else:
         message = f"Fused in the kernel: {operators} run as {into}, {after} a step in place of {before}."
     return Merge(fusion.level, side, fusion.operators, fusion.into, message)
-
-
-def how_many(calls: float) -> str:
-    return f"{calls:,.0f}" if calls >= 9.95 else f"{round(calls, 1):g}" if calls >= 0.1 else f"{calls:.1g}"
 
 
 def wrapper_costs(a: Recording, b: Recording) -> Wrappers | None:

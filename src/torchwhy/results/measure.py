@@ -6,13 +6,14 @@ import msgspec
 import numpy as np
 
 from torchwhy.analysis.account import Account, account_for
-from torchwhy.analysis.causes import Cause, Phase
+from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.distortion import Fit, fit_to_baseline
 from torchwhy.analysis.scope import Scope
 from torchwhy.results.explanation import Spread, Verdict
 from torchwhy.results.summary import judge
 from torchwhy.trace.arrays import Floats, median
 from torchwhy.trace.events import Events
+from torchwhy.trace.kinds import Keyed
 from torchwhy.trace.run import Run
 
 NS_PER_MS = 1e6
@@ -50,7 +51,7 @@ def rounded(ms: SupportsFloat) -> float:
     return round(float(ms), 12)
 
 
-def keyed(kind: type[Cause] | type[Phase], values: Floats) -> dict[Any, float]:
+def keyed(kind: type[Keyed], values: Floats) -> dict[Any, float]:
     return {member.key: ms for member in kind if (ms := rounded(values[member])) > 0}
 
 

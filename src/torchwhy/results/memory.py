@@ -6,9 +6,9 @@ import numpy as np
 
 from torchwhy.analysis.causes import Phase
 from torchwhy.analysis.heap import Heap
-from torchwhy.analysis.uses import older_uses, phases_of, use_of
+from torchwhy.analysis.uses import older_uses, use_of
 from torchwhy.results import explanation as answer
-from torchwhy.results.findings import where_of
+from torchwhy.results.places import where_of
 from torchwhy.rules.catalogue import MEMORY_RULES
 from torchwhy.trace.arrays import NONE, Ints, distinct, groups, sum_by
 from torchwhy.trace.events import Events
@@ -20,11 +20,11 @@ POINTS = 60
 
 
 def memory_of(heap: Heap) -> answer.Memory:
-    events, phases = heap.events, phases_of(heap)
+    events, phases = heap.events, heap.phases
     uses = None
     if events.censuses:
         blocks = np.flatnonzero(heap.at_peak)
-        uses = older_uses(heap) + sum_by(use_of(heap, blocks, phases), heap.size[blocks], len(Use))
+        uses = older_uses(heap) + sum_by(use_of(heap, blocks), heap.size[blocks], len(Use))
     has_step = heap.peak_step != NONE and events.steps.source != "window"
     return answer.Memory(
         device=None if heap.device == NONE else heap.device,
@@ -45,7 +45,7 @@ def holders_of(heap: Heap) -> list[answer.Holder]:
     blocks = np.flatnonzero(heap.at_peak)
     origins, which = heap.origins(heap.born[blocks])
     known = bool(heap.events.censuses)
-    use = use_of(heap, blocks, phases_of(heap)) if known else which * 0
+    use = use_of(heap, blocks) if known else which * 0
     holders = []
     for key, same in groups(which * len(Use) + use):
         origin, kind = origins[key // len(Use)], cast(Any, Use(key % len(Use)).key) if known else None

@@ -4,8 +4,9 @@ from torchwhy.results.comparison import MemoryChange, MemoryPart
 from torchwhy.results.explain import Examined
 from torchwhy.results.explanation import Holder
 from torchwhy.results.memory import holders_of
+from torchwhy.results.places import line_name
 from torchwhy.results.sides import summed
-from torchwhy.results.splits import NO_LINE, line_name
+from torchwhy.wording import NO_LINE
 
 OLDER = "(tensors older than the recording)"
 

@@ -7,9 +7,10 @@ from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.uses import older_uses
 from torchwhy.errors import TorchwhyError
 from torchwhy.results.memory import holders_of
+from torchwhy.results.places import line_name
 from torchwhy.trace.events import Events
 from torchwhy.trace.memory import Use
-from torchwhy.wording import last_folders
+from torchwhy.wording import NO_LINE
 
 OLDER = "(allocated before the recording)"
 COLUMNS = ("name", "module", "operator", "use", "blocks", "bytes", "share")
@@ -20,17 +21,17 @@ def memory_columns(events: Events, scope: Scope, contains: str | None) -> dict[s
         raise TorchwhyError("This trace has no memory events. Record with profile_memory=True, or with `torchwhy run`.")
     if not heap.has_blocks:
         raise TorchwhyError("This trace is too old to say which block each free ends. Record it with a newer torch.")
-    rows: list[tuple[Any, ...]] = []
-    for holder in holders_of(heap):
-        where = holder.where
-        line = (
-            f"{last_folders(where.file)}:{where.line}  {where.source or where.function or ''}".rstrip()
-            if where
-            else None
+    rows: list[tuple[Any, ...]] = [
+        (
+            line_name(each.where) if each.where else NO_LINE,
+            each.module,
+            each.operator,
+            each.use,
+            each.blocks,
+            each.bytes,
         )
-        rows.append(
-            (line or "(no line on record)", holder.module, holder.operator, holder.use, holder.blocks, holder.bytes)
-        )
+        for each in holders_of(heap)
+    ]
     known = bool(heap.events.censuses)
     older = zip(Use, older_uses(heap).tolist(), strict=True)
     rows += [(OLDER, None, None, use.key if known else None, None, held) for use, held in older if held]

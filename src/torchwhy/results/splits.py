@@ -6,16 +6,15 @@ from typing import TypeVar
 from torchwhy.analysis.breakdown import GRAPH, PROFILER
 from torchwhy.analysis.places import group_modules
 from torchwhy.results.comparison import Change
-from torchwhy.results.explanation import Where
-from torchwhy.results.findings import where_of
+from torchwhy.results.places import line_name, where_of
 from torchwhy.results.sides import Recording, Runs, summed
 from torchwhy.results.stalls import stalled_ms
 from torchwhy.trace.run import Site
-from torchwhy.wording import last_folders
+from torchwhy.wording import NO_LINE
 
 DRIFT = "(the machine's speed)"
 UNPROFILED = "(only in the unprofiled steps)"
-NO_LINE = "(no line on record)"
+
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -112,8 +111,3 @@ def _change(name: str, a_ms: float, b_ms: float) -> Change:
 def _line_change(site: Site | None, a_ms: float, b_ms: float) -> Change:
     where = where_of(site)
     return Change(line_name(where) if where else NO_LINE, a_ms, b_ms, b_ms - a_ms, where)
-
-
-def line_name(where: Where) -> str:
-    code = f"in {where.function}" if where.function else where.source or ""
-    return f"{last_folders(where.file)}:{where.line}  {code}".rstrip()

@@ -7,7 +7,7 @@ from torchwhy.analysis.phases import phase_timeline
 from torchwhy.analysis.replay import Change
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
-from torchwhy.trace.arrays import FOREVER, match_names
+from torchwhy.trace.arrays import ALWAYS, match_names
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role, Work
 
@@ -20,7 +20,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     calls = calls[match_names(host.names, host.name[calls], lambda name: name.startswith("c10d::allreduce"))]
     if not len(calls) or not len(updates) or not (phases := phase_timeline(job.whole)):
         return
-    passes = phases.where(Phase.BACKWARD, -FOREVER // 2, FOREVER // 2)
+    passes = phases.where(Phase.BACKWARD, *ALWAYS)
     reductions = np.bincount(passes.index_at(host.start[calls]) + 1, minlength=len(passes.start) + 1)[1:]
     # As many as the next pass has: the same gradients are reduced again before any optimizer has used them.
     needless = (

@@ -47,7 +47,7 @@ class Job:
         self.each_step = "in all" if whole.steps.source == "window" else "a step"
         self.device_name, self.peak = device_name, peak
         self.decoding = whole.passes is not None and not whole.passes.prefill.all()
-        self.span = Intervals(np.array([sample.start]), np.array([sample.end]))
+        self.span = Intervals.span(sample.start, sample.end)
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
         self.unprofiled_rate = 1.0  # from sampled time to reported time, for the cause of the rule at work
         self._work = work

@@ -13,6 +13,7 @@ Mask = NDArray[np.bool_]
 
 NONE = -1  # in a column of row numbers: no such row
 FOREVER = 2**62
+ALWAYS = -FOREVER // 2, FOREVER // 2  # a start and an end, whose distance does not overflow
 
 
 def distinct(values: Ints) -> Ints:
@@ -98,3 +99,25 @@ def median(values: Ints | Floats) -> float:
     """The median of at least one value. `np.median` imports `numpy.ma` on first use."""
     ordered = np.sort(values)
     return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
+
+
+def number_rows(*columns: Ints) -> tuple[Ints, Ints]:
+    """A number for each distinct row of these columns of codes, in their order, and for each one row that has it."""
+    number: Ints = np.zeros(len(columns[0]), dtype=np.int64)
+    for column in columns:
+        size = int(column.max(initial=0)) + 2
+        if int(number.max(initial=0)) * size > 2**60:
+            number = np.searchsorted(distinct(number), number)
+        number = number * size + column + 1
+    keys = distinct(number)
+    number = np.searchsorted(keys, number)
+    example = np.empty(len(keys), dtype=np.int64)
+    example[number] = np.arange(len(number))
+    return number, example
+
+
+def places_in_runs(values: Ints) -> tuple[Ints, Ints]:
+    """For each row, the length of its run of equal values, and its position in that run."""
+    first = run_starts(values)
+    lengths = np.diff(np.append(first, len(values)))
+    return np.repeat(lengths, lengths), np.arange(len(values)) - np.repeat(first, lengths)

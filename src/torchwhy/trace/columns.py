@@ -1,6 +1,6 @@
 """The tables of a trace as NumPy columns. Times are integer nanoseconds from the trace's origin.
 
-But for `dims`, a column of codes or rows can be as narrow as 16 bits: widen it before multiplying it.
+A column of codes or rows can be as narrow as 16 bits: widen it before multiplying it.
 """
 
 from collections.abc import Callable
@@ -84,7 +84,7 @@ class HostEvents(Spans):
         return parent
 
     def only(self, rows: Ints) -> "HostEvents":
-        return _rows_of(self, rows)
+        return rows_of(self, rows)
 
     def having(self, *roles: Role) -> Mask:
         """The finished events with one of these roles."""
@@ -149,10 +149,10 @@ class DeviceWork(msgspec.Struct, dict=True, eq=False):
         return Intervals.union(self.start[rows], self.end[rows])
 
     def only(self, rows: Ints) -> "DeviceWork":
-        return _rows_of(self, rows)
+        return rows_of(self, rows)
 
 
-def _rows_of(table: _Table, rows: Ints) -> _Table:
+def rows_of(table: _Table, rows: Ints | Mask) -> _Table:
     fields = msgspec.structs.astuple(table)
     return type(table)(*(field[rows] if isinstance(field, np.ndarray) else field for field in fields))
 

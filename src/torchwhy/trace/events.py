@@ -31,7 +31,6 @@ class Events(msgspec.Struct, dict=True, eq=False, kw_only=True):
     read_memory: Callable[[], MemoryEvents]
     files: list[Path]
     thread_ids: list[str]
-    thread_pids: list[int | str]
     device_names: dict[int, str]  # every device that the machine listed, used or not
     compute_major: int  # their lowest compute capability, or 0
     windows: Intervals  # the stretches of recording, one for each file

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, take
+from torchwhy.trace.arrays import ALWAYS, NONE, Ints, Mask, distinct, take
 
 
 class Intervals(msgspec.Struct, frozen=True):
@@ -13,6 +13,10 @@ class Intervals(msgspec.Struct, frozen=True):
     @classmethod
     def none(cls) -> "Intervals":
         return cls(np.empty(0, np.int64), np.empty(0, np.int64))
+
+    @classmethod
+    def span(cls, start: int, end: int) -> "Intervals":
+        return cls(np.array([start]), np.array([end]))
 
     @classmethod
     def union(cls, start: Ints, end: Ints) -> "Intervals":
@@ -54,7 +58,7 @@ class Intervals(msgspec.Struct, frozen=True):
         return Intervals.union(np.append(self.start, other.start), np.append(self.end, other.end))
 
     def without(self, other: "Intervals") -> "Intervals":
-        return self.both(other.gaps(-FOREVER // 2, FOREVER // 2)) if len(other.start) else self
+        return self.both(other.gaps(*ALWAYS)) if len(other.start) else self
 
     def at_least(self, length: int) -> "Intervals":
         keep = self.end - self.start >= length

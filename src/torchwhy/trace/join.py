@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from torchwhy.trace.arrays import NONE, Ints, Mask, find, run_starts
+from torchwhy.trace.arrays import NONE, Ints, Mask, find, places_in_runs
 from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
@@ -99,10 +99,9 @@ def _common_run(first: Ints, second: Ints) -> int:
 def _occurrence_keys(names: Ints) -> Ints:
     """A number for (name, how often it occurs, which occurrence this is)."""
     order = np.argsort(names, kind="stable")
-    first = run_starts(names[order])
-    counts = np.diff(np.append(first, len(names)))
+    count, place = places_in_runs(names[order])
     keys: Ints = np.empty(len(names), dtype=np.int64)
-    keys[order] = (np.repeat(counts, counts) << 21) + np.arange(len(names)) - np.repeat(first, counts)
+    keys[order] = (count << 21) + place
     return np.array(keys + (names.astype(np.int64) << 42), dtype=np.int64)
 
 

@@ -5,7 +5,15 @@ from enum import IntEnum
 import msgspec
 
 
-class Kind(IntEnum):
+class Keyed(IntEnum):
+    """A number in columns, and a word in answers."""
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+class Kind(Keyed):
     """The sorts of host event, outermost first: of two with the same span, the earlier is the parent."""
 
     LABEL = 0
@@ -42,7 +50,7 @@ class Role(IntEnum):
     QUEUE_FULL = 22
 
 
-class Work(IntEnum):
+class Work(Keyed):
     """The sorts of device work."""
 
     KERNEL = 0

@@ -1,17 +1,17 @@
 """What is known about memory beyond the allocations and frees themselves."""
 
-from enum import IntEnum
 from typing import Annotated
 
 import msgspec
 
 from torchwhy.trace.arrays import Ints
+from torchwhy.trace.kinds import Keyed
 from torchwhy.trace.run import Site
 
 Bytes = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
-class Use(IntEnum):
+class Use(Keyed):
     """What a block of memory is for. The recorder writes the same names."""
 
     PARAMETERS = 0
@@ -20,10 +20,6 @@ class Use(IntEnum):
     ACTIVATIONS = 3
     TEMPORARIES = 4
     OTHER = 5
-
-    @property
-    def key(self) -> str:
-        return self.name.lower()
 
 
 class Census(msgspec.Struct, frozen=True):

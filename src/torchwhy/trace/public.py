@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchwhy.trace.arrays import NONE, Ints
+from torchwhy.trace.arrays import NONE, Ints, number_rows
 from torchwhy.trace.columns import Spans
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Kind, Note, Work
@@ -41,12 +41,12 @@ class Trace:
     def host(self) -> "pl.DataFrame":
         """Labels, operators and runtime calls."""
         host = self.events.host
-        pairs, inputs = np.unique(host.dims * len(host.texts) + host.dtypes, return_inverse=True)
-        texts = [divmod(pair, len(host.texts)) for pair in pairs.tolist()]
+        inputs, example = number_rows(host.dims, host.dtypes)
+        texts = zip(host.dims[example].tolist(), host.dtypes[example].tolist(), strict=True)
         described = [describe_inputs(host.texts[dims], host.texts[dtypes]) or None for dims, dtypes in texts]
         return _frame(
             **self._span_columns(host),
-            kind=_named([kind.name.lower() for kind in Kind], host.kind),
+            kind=_named([kind.key for kind in Kind], host.kind),
             forward=_optional(self.events.forward),
             inputs=_named(described, inputs),
             finished=host.finished,
@@ -63,7 +63,7 @@ class Trace:
         device = self.events.device
         return _frame(
             name=_named(device.names, device.name),
-            kind=_named([work.name.lower() for work in Work], device.work),
+            kind=_named([work.key for work in Work], device.work),
             device=device.device.astype(np.int64),
             stream=device.stream.astype(np.int64),
             start_ns=device.start,

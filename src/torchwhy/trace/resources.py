@@ -11,10 +11,3 @@ class Resources(msgspec.Struct, frozen=True, array_like=True):
     registers: int | None = None  # per thread
     shared_bytes: int | None = None
     occupancy: float | None = None  # in percent, as the profiler estimates it
-
-
-def decode_resources(text: bytes) -> Resources:
-    try:
-        return msgspec.json.decode(text, type=Resources, strict=False)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return Resources()

@@ -1,17 +1,24 @@
 """Operator inputs, decoded only when asked for."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_Value = TypeVar("_Value")
 _SCALARS = {"", "Scalar", "ScalarList", "Int", "Bool", "Double", "GenericList", "Device", "String", "None"}
 
 
-def decode_list(text: bytes) -> list[Any]:
+def decode_or(default: _Value, text: bytes) -> _Value:
+    """Arguments of the default's type. A trace can hold anything there."""
     try:
-        return msgspec.json.decode(text, type=list[Any])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return []
+        return msgspec.json.decode(text, type=type(default), strict=False)
+    except UNDECODABLE:
+        return default
+
+
+def decode_list(text: bytes) -> list[Any]:
+    return decode_or([], text)
 
 
 def describe_inputs(dims: bytes, dtypes: bytes) -> str:

@@ -10,10 +10,10 @@ from msgspec import UNSET
 from torchwhy.analysis.account import account_for
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.views import Selection
-from torchwhy.read.batch import GROUPS, NO_TIME, Track
+from torchwhy.read.batch import FLOAT_HOLDS_NS_BELOW_US, GROUPS, NO_TIME, Track
 from torchwhy.read.decode import decode_file
 from torchwhy.read.device import gather_device
-from torchwhy.read.gather import Gathered, select
+from torchwhy.read.gather import FARTHEST_NS, Gathered, select
 from torchwhy.read.host import gather_host
 from torchwhy.read.merged import rank_of_tracks
 from torchwhy.read.raw_events import RawEvent, metadata, raw_events, stamp
@@ -27,9 +27,9 @@ from torchwhy.trace.names import STEP_PREFIX
 OWN_PID = 2**22 + 7  # above any that Linux gives; exporting an export replaces this process
 CHUNK_EVENTS = 10_000
 
-_LONGEST_US = 30 * 24 * 3600 * 10**6
+
 _SLACK_NS = 3600 * 10**9  # an event this far from all the work has a false time
-_FLOAT_HOLDS_NS = 2**43 * 1000
+
 _SURROUNDING = ("frame", "label", "span")  # these begin long before a step, and say what it lies in
 
 
@@ -57,7 +57,7 @@ class Rewriter:
         starts = np.append(host["start"], work["start"])
         self._plausible = range(int(starts.min()) - _SLACK_NS, int(starts.max()) + _SLACK_NS)
         # Viewers read times as doubles, which round nanoseconds since 1970 until neighbours overlap.
-        too_fine = starts.max() > _FLOAT_HOLDS_NS and (starts % 1000).any()
+        too_fine = starts.max() > FLOAT_HOLDS_NS_BELOW_US * 1000 and (starts % 1000).any()
         self._zero = self._plausible.start // 10**9 * 10**9 if too_fine else 0
         self._base_ns = gathered.base_ns + self._zero
 
@@ -94,7 +94,7 @@ class Rewriter:
         length = event.dur if isinstance(event.dur, float) else NONE
         if start == NO_TIME or start + offset not in self._plausible:
             return False
-        if event.ph == "X" and not 0 <= length < _LONGEST_US:
+        if event.ph == "X" and not 0 <= length < FARTHEST_NS / 1000:
             return False
         start += offset
         span = start, start + (round(length * 1000) if event.ph == "X" else 0)

@@ -2,16 +2,14 @@
 
 import re
 
-import numpy as np
-
 from torchwhy.knowledge.glossary import event_meaning
 from torchwhy.knowledge.kernels import family_of, parts_of, short_name
 from torchwhy.results.report.sheet import Facts, Meaning, Sheet
 from torchwhy.trace.arrays import Ints
 from torchwhy.trace.columns import HostEvents
 from torchwhy.trace.events import Events
-from torchwhy.trace.resources import decode_resources
-from torchwhy.trace.shapes import describe_inputs
+from torchwhy.trace.resources import Resources
+from torchwhy.trace.shapes import decode_or, describe_inputs
 from torchwhy.wording import scaled
 
 _FOLDER = re.compile(r"^[^<\s]*[/\\](?=[^/\\\s]+(?:\(\d+\): |\.py:\d))")
@@ -43,7 +41,7 @@ def host_facts(sheet: Sheet, host: HostEvents, rows: Ints) -> Ints:
         inputs = describe_inputs(host.texts[dims[row]], host.texts[dtypes[row]]) if dims[row] else ""
         return {"Input shapes": inputs} if inputs else {}
 
-    return sheet.facts(dims * len(host.texts) + dtypes, describe)
+    return sheet.facts((dims, dtypes), describe)
 
 
 def work_facts(sheet: Sheet, events: Events, rows: Ints) -> Ints:
@@ -52,7 +50,7 @@ def work_facts(sheet: Sheet, events: Events, rows: Ints) -> Ints:
     def describe(row: int) -> Facts:
         if size[row] > 0:
             return {"Size": scaled(size[row], "B")}
-        launched = decode_resources(events.host.texts[resources[row]])
+        launched = decode_or(Resources(), events.host.texts[resources[row]])
         facts = {
             "Grid": launched.grid and f"{_by(launched.grid)} blocks",
             "Block": launched.block and f"{_by(launched.block)} threads",
@@ -62,7 +60,7 @@ def work_facts(sheet: Sheet, events: Events, rows: Ints) -> Ints:
         }
         return {title: text for title, text in facts.items() if isinstance(text, str)}
 
-    return sheet.facts(np.where(size > 0, -size, resources), describe)
+    return sheet.facts((size, resources), describe)
 
 
 def _by(sizes: list[int]) -> str:

@@ -11,6 +11,7 @@ from torchwhy.analysis.roofline import Rate, operator_rates
 from torchwhy.analysis.views import Selection
 from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, sum_by, take
+from torchwhy.wording import NO_SHAPES
 
 MAX_POINTS = 120
 LEAST_SHARE = 0.005  # of the largest operator's time
@@ -43,7 +44,7 @@ class Roofline(msgspec.Struct, frozen=True):
 def roofline(selection: Selection, peak: Peak) -> Roofline:
     events = selection.events
     if not events.host.dims.any():
-        return Roofline(missing="This trace has no shapes. Record with record_shapes=True, or with `torchwhy run`.")
+        return Roofline(missing=NO_SHAPES)
     rates = operator_rates(events, peak, selection.time.covers(events.host.start), selection.work).rates
     points = [
         Point(rate, rate.cost.flops / rate.cost.bytes, max(filter(None, rate.shares)) if rate.bound else None)

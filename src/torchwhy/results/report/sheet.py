@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.read.batch import interner
-from torchwhy.trace.arrays import NONE, Ints, distinct, map_names
+from torchwhy.trace.arrays import NONE, Ints, map_names, number_rows
 from torchwhy.wording import printable
 
 MAX_NAME_LENGTH = 2000
@@ -83,12 +83,10 @@ class Sheet:
 
         return map_names(names, codes, number)
 
-    def facts(self, keys: Ints, describe: Callable[[int], Facts]) -> Ints:
-        """Rows with one key share their facts. `describe` is given one such row."""
-        kinds = distinct(keys)
-        kind, example = np.searchsorted(kinds, keys), np.zeros(len(kinds), dtype=np.int64)
-        example[kind] = np.arange(len(keys))
-        numbers = np.full(len(kinds), NONE)
+    def facts(self, keys: Sequence[Ints], describe: Callable[[int], Facts]) -> Ints:
+        """Rows that agree in these columns share their facts. `describe` is given one such row."""
+        kind, example = number_rows(*keys)
+        numbers = np.full(len(example), NONE)
         for position, row in enumerate(example[:MAX_EXPLAINED].tolist()):
             if facts := describe(row):
                 numbers[position] = len(self._facts)
