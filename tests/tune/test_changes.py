@@ -6,7 +6,7 @@ import pytest
 
 from torchwhy.tune.drift import drift
 from torchwhy.tune.edits import Editor
-from torchwhy.tune.report import Sampled
+from torchwhy.tune.run_report import Sampled
 from torchwhy.tune.runner import scratch_runner
 
 TRAINING = """\

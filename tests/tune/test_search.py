@@ -17,7 +17,7 @@ from torchwhy.results.explanation import Finding
 from torchwhy.tune import bench, tuner
 from torchwhy.tune.goals import Goals, Metric
 from torchwhy.tune.knobs import Knob
-from torchwhy.tune.report import Job, Loader, Optimizer, Report, Sampled
+from torchwhy.tune.run_report import Job, Loader, Optimizer, Report, Sampled
 from torchwhy.tune.runner import Ending
 
 STORED_RUN = next((Path(__file__).parents[1] / "fixtures/runs").glob("*/run.json")).parent

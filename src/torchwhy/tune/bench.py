@@ -17,7 +17,7 @@ from torchwhy.errors import TorchwhyError
 from torchwhy.results.explanation import Explanation
 from torchwhy.results.tuning import Setting, Trial
 from torchwhy.tune.goals import Goals
-from torchwhy.tune.report import Report
+from torchwhy.tune.run_report import Report
 from torchwhy.tune.runner import Ending, Runner
 from torchwhy.wording import duration, scaled
 

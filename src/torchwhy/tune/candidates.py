@@ -8,7 +8,7 @@ import msgspec
 
 from torchwhy.results.explanation import Explanation
 from torchwhy.results.tuning import Setting
-from torchwhy.tune.report import Job
+from torchwhy.tune.run_report import Job
 
 MAX_WORKERS = 16
 WORKERS_PER_CORE = 4  # Workers that wait for a disk need no core of their own.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from torchwhy.tune.report import Sampled, Values
+from torchwhy.tune.run_report import Sampled, Values
 
 COMPARED_STEPS = 10
 # Training amplifies rounding, so the tolerance doubles with each step, up to a limit.

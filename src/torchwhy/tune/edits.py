@@ -8,7 +8,7 @@ import tokenize
 from collections.abc import Callable, Iterator
 
 from torchwhy.results.tuning import Edit, Setting
-from torchwhy.tune.report import Site
+from torchwhy.tune.run_report import Site
 
 _LOADER_KEYWORDS = {
     "workers": "num_workers",

@@ -12,7 +12,7 @@ from torchwhy.tune.bench import CONFIRMING_PAIRS, Bench, Confirmation, Variant
 from torchwhy.tune.candidates import Candidate, Risk, candidates
 from torchwhy.tune.drift import drift
 from torchwhy.tune.edits import Editor
-from torchwhy.tune.report import Report
+from torchwhy.tune.run_report import Report
 
 LEAST_SPEEDUP = 1.05
 MAX_RUNS = 4  # of one candidate

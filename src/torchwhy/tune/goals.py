@@ -8,7 +8,7 @@ import msgspec
 
 from torchwhy.errors import TorchwhyError
 from torchwhy.tune.knobs import Knob
-from torchwhy.tune.report import Report
+from torchwhy.tune.run_report import Report
 from torchwhy.wording import duration, scaled
 
 HOLD_WITHIN = 0.02

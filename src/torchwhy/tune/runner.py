@@ -22,7 +22,7 @@ from torchwhy.record.plan import Plan
 from torchwhy.results.tuning import Status
 from torchwhy.tune.keeper import remove_scratch
 from torchwhy.tune.machine import Load, free_memory_share
-from torchwhy.tune.report import Report
+from torchwhy.tune.run_report import Report
 from torchwhy.tune.safety import guarded_environment
 
 _POLL_SECONDS = 0.05
