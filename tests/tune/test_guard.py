@@ -77,6 +77,15 @@ def test_files_in_the_temporary_folder_are_seen_and_guarded(project, monkeypatch
     assert state(project) == before
 
 
+def test_a_tracker_that_the_code_switches_on_stays_off(project):
+    (project / "wandb.py").write_text("def init(project=None, mode=None): print(mode)")
+    (project / "mlflow.py").write_text("def set_tracking_uri(uri): print(uri)")
+    job = "import mlflow, wandb; wandb.init('x', mode='online'); mlflow.set_tracking_uri('file:mlruns')"
+    with scratch_runner() as runner:
+        mode, uri = guarded(runner, sys.executable, "-c", job).output.split()
+    assert mode == "disabled" and uri.startswith("sqlite:")
+
+
 def test_trackers_are_switched_off(project, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "online")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "file:mlruns")

@@ -1,25 +1,17 @@
 """The surroundings that keep a run from leaving a mark, and what the user is told about them."""
 
 import contextlib
+import getpass
 import os
 import shlex
 import tempfile
 from itertools import islice
 from pathlib import Path
 
+from torchwhy.record.guard.trackers import SWITCHED_OFF
 from torchwhy.tune import landlock
 
 _MAX_TEMPORARY_FILES = 2000
-_TRACKERS_OFF = {
-    "WANDB_MODE": "disabled",
-    "COMET_AUTO_LOG_DISABLE": "1",
-    "COMET_START_ONLINE": "0",
-    "NEPTUNE_MODE": "debug",
-    "CLEARML_OFFLINE_MODE": "1",
-    "SWANLAB_MODE": "disabled",
-    "DISABLE_MLFLOW_INTEGRATION": "TRUE",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-}
 # These would tie a trial to a run on the user's tracking server.
 _DROPPED = ("MLFLOW_RUN_ID", "MLFLOW_EXPERIMENT_ID", "MLFLOW_REGISTRY_URI", "WANDB_SERVICE")
 
@@ -29,7 +21,7 @@ def guarded_environment(environment: dict[str, str], folder: Path, cache: Path) 
     return {
         "PYTHONHASHSEED": "0",
         **{name: value for name, value in environment.items() if name not in _DROPPED},
-        **_TRACKERS_OFF,
+        **SWITCHED_OFF,
         "MLFLOW_TRACKING_URI": f"sqlite:///{folder / 'mlflow.db'}",
         "TORCHWHY_TRIAL": "1",
         "PYTHONDONTWRITEBYTECODE": "1",
@@ -42,8 +34,6 @@ def guarded_environment(environment: dict[str, str], folder: Path, cache: Path) 
 
 def _temporary_folder(folder: Path, cache: Path) -> Path:
     """One that any program may write to, with links to what is in the real one: people keep data there."""
-    import getpass
-
     folder.mkdir()
     with contextlib.suppress(OSError, KeyError):  # Inductor keeps compiled headers here, whatever its cache is.
         (folder / f"torchinductor_{getpass.getuser()}").symlink_to(cache)
@@ -56,7 +46,7 @@ def _temporary_folder(folder: Path, cache: Path) -> Path:
 
 def announcement(command: list[str], budget_s: float, to_its_end: bool) -> list[str]:
     length = "each time to its end" if to_its_end else "each time for a few steps"
-    network = "anything sent over the network, such as uploads, database writes or a tracker that the code forces on"
+    network = "anything else sent over the network, such as uploads or writes to a database"
     shown = shlex.join([os.path.basename(command[0]), *command[1:]])
     return [
         f"will run `{shown}` many times, {length}, for up to {budget_s:g} s in all.",

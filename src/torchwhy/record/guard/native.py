@@ -10,6 +10,7 @@ from enum import Enum
 from typing import Any
 from urllib.parse import quote, unquote
 
+from . import trackers
 from .calls import Calls, StandIn
 
 
@@ -40,6 +41,7 @@ _FUNCTIONS: dict[str, list[tuple[str, int, str, Use]]] = {
     "tokenizers": [("Tokenizer.save", 1, "path", Use.WRITE), ("Tokenizer.from_file", 0, "path", Use.READ)],
     "h5py": [("File.__init__", 1, "name", Use.BY_MODE)],
     "cv2": [("imwrite", 0, "filename", Use.WRITE), ("imread", 0, "filename", Use.READ)],
+    "pyarrow": [("memory_map", 0, "path", Use.BY_MODE)],
     "pyarrow.parquet.core": [("ParquetWriter.__init__", 1, "where", Use.WRITE), ("read_table", 0, "source", Use.READ)],
     "polars": [
         *((f"DataFrame.write_{kind}", 1, "file", Use.WRITE) for kind in ("csv", "parquet", "ipc", "json", "ndjson")),
@@ -51,6 +53,7 @@ _FUNCTIONS: dict[str, list[tuple[str, int, str, Use]]] = {
 def install(calls: Calls, after_import: Callable[[str, Callable[[Any], None]], None]) -> None:
     for name in _FUNCTIONS:
         after_import(name, functools.partial(_patch_module, calls))
+    trackers.install(after_import)
 
 
 def _patch_module(calls: Calls, module: Any) -> None:
@@ -87,7 +90,7 @@ def _translate(calls: Calls, path: Any, use: Use, following: Any) -> Any:
     if "://" in text:
         return path
     if use is Use.BY_MODE:
-        use = Use.READ if following in (None, "r") else Use.WRITE if following == "w" else Use.UPDATE
+        use = Use.READ if following in (None, "r", "rb") else Use.WRITE if following == "w" else Use.UPDATE
     elif use is Use.IF_SHARED:
         use = Use.UPDATE if following else Use.READ
     place = calls.find(os.path.expanduser(text))
