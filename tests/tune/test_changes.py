@@ -1,12 +1,15 @@
 """Changes reach an unmodified job, are told apart by their results, and can be made by hand as printed."""
 
+import functools
 import sys
+from types import SimpleNamespace
 
 import pytest
+import torch
 
 from torchwhy.tune.drift import drift
 from torchwhy.tune.edits import Editor
-from torchwhy.tune.run_report import Sampled
+from torchwhy.tune.run_report import Job, Sampled, Site
 from torchwhy.tune.runner import scratch_runner
 
 TRAINING = """\
@@ -14,18 +17,25 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
+torch.manual_seed(0)
 torch.set_num_threads(2)
-model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Dropout(), nn.Flatten(), nn.Linear(16, 1))
+model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Dropout(), nn.Sequential(nn.Flatten()), nn.Linear(16, 1))
+model[2].forward = torch.autocast("cpu")(model[2].forward)
+scaler = torch.amp.GradScaler("cpu")
 optimizer = torch.optim.Adam(
     model.parameters(),
     foreach=True,  # (on purpose)
 )
 loader = DataLoader(torch.randn(48, 3, 4, 4), 4, shuffle=(not False))
-for images in loader:
+for step, images in enumerate(loader):
+    optimizer.zero_grad()
     with torch.autograd.detect_anomaly():
-        model(images).square().mean().backward()
+        scaler.scale(model(images).square().mean()).backward()
         anomaly = torch.is_anomaly_enabled()
-    optimizer.step()
+    if step in (0, 1, 5):
+        model[0].bias.grad.fill_(torch.inf)
+    scaler.step(optimizer)
+    scaler.update()
 print(loader.num_workers, loader.prefetch_factor, optimizer.defaults["fused"], torch.get_num_threads(), anomaly)
 """
 INFERENCE = """\
@@ -60,22 +70,26 @@ def run(tmp_path, monkeypatch):
         yield measure
 
 
-def by_hand(source, report, changes):
-    editor = Editor(report.sites, on_gpu=False)
+def by_hand(source, sites, changes):
+    editor = Editor(sites, on_gpu=False)
     for name, value in changes.items():
-        (edit,) = editor.advise(name, value).edits
-        source = source.replace(edit.before, edit.after)
+        for edit in editor.advise(name, value).edits:
+            source = source.replace(edit.before, edit.after)
     return source
 
 
-def test_training_changes_are_made_and_the_printed_lines_make_the_same_ones(run):
+def test_training_changes_are_made_and_the_printed_lines_make_the_same_ones(run, capsys, request):
     changes = {"workers": 2, "prefetch": 8, "optimizer": "fused", "threads": 1, "anomaly-off": True}
     _, before = run(TRAINING, "optimizer", {})
     printed, after = run(TRAINING, "optimizer", changes)
     assert printed == "2 8 True 1 False"
-    assert not drift(before.results, after.results).matters
-    assert (after.steps_run, after.samples_per_step, after.ended) == (12, 4, True)
-    assert run(by_hand(TRAINING, after, changes), "optimizer", {})[0] == printed
+    assert drift(before, after).size < 1e-4
+    assert (before.steps_run, after.steps_run, after.samples_per_step, after.ended) == (12, 12, 4, True)
+    assert before.job.seeded and before.job.autocast == "bfloat16"
+
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    exec(by_hand(TRAINING, after.sites, changes), {})
+    assert capsys.readouterr().out.strip() == printed
 
 
 def test_drift_tells_other_random_numbers_from_lower_precision(run):
@@ -83,21 +97,66 @@ def test_drift_tells_other_random_numbers_from_lower_precision(run):
     _, before = run(INFERENCE, "module", {})
     printed, exact = run(INFERENCE, "module", changes)
     assert printed == "4 True False"
-    assert not drift(before.results, exact.results).matters
-    edited = by_hand(INFERENCE, exact, changes)
+    assert not drift(before, exact).matters and not before.job.seeded
+    edited = by_hand(INFERENCE, exact.sites, changes)
     assert "    with torch.inference_mode():\n        result = model(images)" in edited
     assert "\nmodel.to(memory_format=torch.channels_last)\n" in edited
 
-    rounded = drift(before.results, run(INFERENCE, "module", {"autocast": "bfloat16"})[1].results)
+    rounded = drift(before, run(INFERENCE, "module", {"autocast": "bfloat16"})[1])
     assert rounded.matters and not rounded.is_random and rounded.size < 0.05
-    reseeded = drift(before.results, run(INFERENCE, "module", {"workers": 2})[1].results)
-    assert reseeded.matters and reseeded.is_random and reseeded.size > 0.1
+    reseeded = drift(before, run(INFERENCE, "module", {"workers": 2})[1])
+    assert reseeded.matters and reseeded.other_draws and reseeded.size > 0.1
+
+
+def losses(values, devices=(), **facts):
+    job = Job(True, True, None, 1, 1, list(devices), **facts)
+    return SimpleNamespace(results=Sampled([{"loss": [[value]]} for value in values], {}, 1e-7), job=job)
+
+
+@pytest.mark.parametrize(
+    ("facts", "matters"),
+    [
+        ({"cudnn_tf32": True}, True),
+        ({"cudnn_tf32": True, "devices": [{}]}, False),
+        ({"autocast": "float16"}, False),
+        ({"dtypes": {"bfloat16": 1}}, False),
+    ],
+)
+def test_the_tolerance_follows_the_arithmetic_inside_the_model(facts, matters):
+    assert drift(losses([1.0], **facts), losses([1.001], **facts)).matters == matters
 
 
 def test_late_losses_may_creep_apart_but_not_jump():
-    def losses(values):
-        return Sampled([{"loss": [[value]]} for value in values], {}, 1e-7)
-
     steady = losses([1.0] * 40)
     assert not drift(steady, losses(1 + 1e-8 * 1.5**step for step in range(40))).matters
     assert drift(steady, losses([1.0] * 15 + [1.02] * 25)).matters
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "expected"),
+    [
+        (
+            "compile",
+            "net = make()\nnet.load_state_dict(saved)\nloss(net(x))",
+            "net = make()\ncompiled_net = torch.compile(net)\nnet.load_state_dict(saved)\nloss(compiled_net(x))",
+        ),
+        ("compile", "net = make()\ndef step(net):\n    net(x)", None),
+        ("channels-last", "if a:\n    net = make()\nelse:\n    net = other()\nnet(x)", None),
+        (
+            "channels-last",
+            "net = make()\nnet(x)\nnet = None",
+            "net = make()\nnet.to(memory_format=torch.channels_last)\nnet(x)\nnet = None",
+        ),
+        (
+            "cudnn-benchmark",
+            "import torch\ncudnn.benchmark = False\nnet(x)",
+            "import torch\ntorch.backends.cudnn.benchmark = True\nnet(x)",
+        ),
+        ("tf32", "import torch\nnet(x)", 'import torch\ntorch.set_float32_matmul_precision("high")\nnet(x)'),
+    ],
+)
+def test_lines_are_printed_only_where_they_do_what_was_measured(tmp_path, name, source, expected):
+    (tmp_path / "job.py").write_text(source)
+    line = source[: source.index("net(x)")].count("\n") + 1
+    site = Site(str(tmp_path / "job.py"), line, "Sequential", "net", is_torchs=True)
+    assert by_hand(source, {"model": [site]}, {name: "default"}) == (expected or source)

@@ -24,8 +24,10 @@ STORED_RUN = next((Path(__file__).parents[1] / "fixtures/runs").glob("*/run.json
 RUN_SECONDS = 5
 
 
-def run(ms, loss=1.0, random=0, status="ok", memory=10**9, samples=8, output="", crowded=False, startup=0, steps=None):
-    return SimpleNamespace(**locals())
+def run(ms, **others):
+    figures = {"loss": 1.0, "random": 0, "memory": 10**9, "samples": 8, "startup": 0, "steps": None}
+    facts = {"status": "ok", "output": "", "crowded": False, "seeded": True, "iterable": False}
+    return SimpleNamespace(ms=ms, **figures | facts | others)
 
 
 class MadeUpRunner:
@@ -40,8 +42,8 @@ class MadeUpRunner:
         ending = Ending(status, None if status == "ok" else "<b>boom</b>", taken, made.output, made.crowded)
         workers = changes.get("workers", 0)
         optimizer = Optimizer("Adam", None, changes.get("optimizer") == "fused")
-        loader = Loader(workers, 2 * workers, 8, False, False)
-        job = Job(True, False, loader, 1, 1, [], optimizers=[optimizer], dtypes={"float32": 1})
+        loader = Loader(workers, 2 * workers, 8, False, False, made.iterable)
+        job = Job(True, False, loader, 1, 1, [], made.seeded, optimizers=[optimizer], dtypes={"float32": 1})
         steps = [{"loss": [[made.loss]]} if made.loss else {}] * 10
         sampled = Sampled(steps, {0: made.random}, 1e-7)
         has_ended = bool(made.steps or whole_s)
@@ -143,6 +145,7 @@ def test_runs_that_other_work_slowed_are_left_out_and_owned_up_to(tune):
     [
         ("workers", {"loss": 1.2, "random": 1}, "random-stream"),
         ("workers", {"loss": 1.2}, "different"),
+        ("workers", {"loss": 1.2, "random": 1, "iterable": True}, "different"),
         ("autocast", {}, "precision"),
     ],
 )
@@ -159,10 +162,21 @@ def test_a_change_that_alters_results_is_only_kept_if_allowed(tune, name, effect
     assert names(tune(job, findings, allow_drift=True).changes) == [name]
 
 
+@pytest.mark.parametrize("iterable", [False, True])
+def test_a_script_without_a_seed_has_no_random_stream_to_keep(tune, iterable):
+    def job(settings):
+        changed = "workers" in settings
+        return run(5 if changed else 10, loss=1 + changed, random=int(changed), seeded=False, iterable=iterable)
+
+    result = tune(job, loader_first)
+    assert names(result.changes) == ([] if iterable else ["workers"])
+    assert ("repeats every sample" if iterable else "as with another seed") in text(result)
+
+
 @pytest.mark.parametrize("losses", [itertools.repeat(None), itertools.count(1.0)])
 def test_without_a_comparison_only_exact_changes_are_kept(tune, losses):
     result = tune(
-        lambda s: run(40 / (1 + ("workers" in s)) / (1 + ("anomaly-off" in s)), next(losses)),
+        lambda s: run(40 / (1 + ("workers" in s)) / (1 + ("anomaly-off" in s)), loss=next(losses)),
         lambda _: ["dataloader-wait", "anomaly-detection"],
     )
     assert (names(result.changes), names(result.set_apart)) == (["anomaly-off"], ["workers"])
@@ -186,6 +200,11 @@ def test_compiling_must_be_repaid(tune, steps):
         assert not result.changes and "needs 5,000 steps to repay, and the script makes 500" in text(result)
     else:
         assert (result.changes[0].compile_s, result.changes[0].repaid_after_steps) == (20, pytest.approx(5000, abs=1))
+
+
+def test_a_slow_compiler_is_not_taken_for_a_hang(tune):
+    result = tune(lambda s: run(6, startup=60) if "compile" in s else run(10), budget_s=1000)
+    assert names(result.changes) == ["compile"]
 
 
 @pytest.mark.parametrize("budget_s", [16, 22, 30, 45, 60])

@@ -10,7 +10,6 @@ APART_HEADING = "Faster, but not recommended, since the results may change"
 APART_HINT = "With --allow-drift these are kept too, and the search goes on from there."
 _RESULTS = {
     "precision": "Lowers the precision",
-    "random-stream": "Changes the random numbers or the batches that the model sees",
     "different": "Changes the results by more than rounding does",
 }
 
@@ -20,8 +19,6 @@ def times(speedup: float) -> str:
 
 
 def step_sentence(tuning: Tuning) -> str:
-    if tuning.baseline_ms is None or tuning.tuned_ms is None:
-        return ""
     effort = f"{counted(len(tuning.trials), 'timed run')} in {tuning.seconds:.0f} s"
     if tuning.speedup_range is None:
         return f"{duration(tuning.baseline_ms)} per step as it is ({effort})."
@@ -54,6 +51,8 @@ def _results_sentence(change: Change) -> str:
         return f"Same results in the steps that were run{rounding}."
     if change.results == "unknown":
         return "Its results could not be compared."
+    if change.results == "random-stream":  # Its drift is that of any two seeds, and would only alarm.
+        return "The model sees other random numbers or batches, much as with another seed."
     if change.drift is None:
         return f"{_RESULTS[change.results]}; the drift could not be measured."
     size = percent(change.drift) if change.drift >= 0.02 else f"{change.drift * 100:.2g}%"

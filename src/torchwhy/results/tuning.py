@@ -98,8 +98,8 @@ class Tuning(msgspec.Struct, frozen=True, kw_only=True):
     speedup: float
     speedup_range: tuple[float, float] | None
     confirming_runs: int
-    baseline_ms: float | None
-    tuned_ms: float | None
+    baseline_ms: float
+    tuned_ms: float
     changes: list[Change]
     set_apart: list[Change]
     rejected: list[Rejected]

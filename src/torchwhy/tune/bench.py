@@ -129,7 +129,7 @@ class Bench:
 
     def profile(self, variant: Variant) -> Explanation | None:
         self.say("profiling again")
-        limit_s = min(self._patience_s, self.left_s)
+        limit_s = min(self._patience_s(variant), self.left_s)
         with (
             self._runner.profile(variant.command, variant.changes, limit_s / 2, limit_s) as (_, recording),
             contextlib.suppress(TorchwhyError),
@@ -168,15 +168,17 @@ class Bench:
             path.write_text(ending.output, encoding="utf-8")
         return path
 
-    @property
-    def _patience_s(self) -> float:
-        return HUNG_FACTOR * max(trial.seconds for trial in self.original.trials) + HUNG_SECONDS
+    def _patience_s(self, variant: Variant) -> float:
+        """After this long a run is hung. Compiling takes what it takes, and from a warm cache not much less."""
+        compiling_s = 0.0
+        if "compile" in variant.changes:
+            compiling_s = max((trial.seconds for trial in variant.trials), default=math.inf)
+        longest_s = max((trial.seconds for trial in self.original.trials), default=math.inf)
+        return HUNG_FACTOR * longest_s + HUNG_SECONDS + compiling_s
 
     def run(self, variant: Variant, role: Role, spare_s: float = 0, whole: bool = False) -> Report | None:
         """One run, which leaves `spare_s` of the budget. With `whole`, to the script's end, for its metric."""
-        is_first_compile = "compile" in variant.changes and not variant.trials
-        limit_s = self.left_s - spare_s
-        return self._run(variant, role, limit_s if is_first_compile else min(limit_s, self._patience_s), whole)[1]
+        return self._run(variant, role, min(self.left_s - spare_s, self._patience_s(variant)), whole)[1]
 
     def _run(self, variant: Variant, role: Role, limit_s: float, whole: bool) -> tuple[Ending, Report | None]:
         whole_s = self.cut_s or (ENDLESS_SHARE * self.goals.budget_s if role == "baseline" else math.inf)
@@ -185,9 +187,8 @@ class Bench:
         )
         status, detail = ending.status, ending.detail
         if status == "hung":
-            is_overdue = bool(self.original.trials) and limit_s >= self._patience_s
-            is_overdue = is_overdue and (bool(variant.trials) or "compile" not in variant.changes)
-            status, detail = "hung" if is_overdue else "out-of-time", f"stopped after {ending.seconds:.0f} s"
+            status = "hung" if limit_s >= self._patience_s(variant) else "out-of-time"
+            detail = f"stopped after {ending.seconds:.0f} s"
         elif status == "ok" and report is None:
             status = "too-few-steps"
         if status != "ok":
@@ -266,4 +267,4 @@ class Confirmation(msgspec.Struct):
 
     @property
     def pairs(self) -> int:
-        return min(len(self.before), len(self.after))
+        return len(self.before)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import msgspec
 
-from torchwhy.tune.run_report import Sampled, Values
+from torchwhy.tune.run_report import Report, Values
 
 COMPARED_STEPS = 10
 # Training amplifies rounding, so the tolerance doubles with each step, up to a limit.
 FIRST_TOLERANCE = 1e-4
 LAST_TOLERANCE = 1e-2
-ROUNDINGS = 4  # allowed in a half-precision output
+ROUNDINGS = 4  # allowed in half precision or TF32
 JUMP = 100
 
 
@@ -20,13 +20,20 @@ class Drift(msgspec.Struct, frozen=True):
 
     size: float
     matters: bool
-    is_random: bool  # other batches or other random numbers, and not other arithmetic
+    other_batches: bool
+    other_draws: bool  # from torch's random generators
+
+    @property
+    def is_random(self) -> bool:
+        return self.other_batches or self.other_draws
 
 
-def drift(a: Sampled, b: Sampled) -> Drift | None:
+def drift(before: Report, after: Report) -> Drift | None:
     """None if there is nothing to compare."""
+    a, b = before.results, after.results
+    rounding = ROUNDINGS * max(a.epsilon, before.job.epsilon)
     loss_scale = max((abs(value) for step in a.steps[:COMPARED_STEPS] for value in _losses(step) if value), default=0)
-    parted = min((step for step, state in a.random.items() if b.random.get(step, state) != state), default=None)
+    other_draws = any(b.random.get(step, state) != state for step, state in a.random.items())
     sizes: list[float] = []
     so_far = 0.0
     matters = other_batches = False
@@ -34,7 +41,7 @@ def drift(a: Sampled, b: Sampled) -> Drift | None:
         differences = list(_differences(first, second, loss_scale))
         of_results = [size for kind, size in differences if kind != "input"]
         if number < COMPARED_STEPS:
-            tolerance = max(min(FIRST_TOLERANCE * 2**number, LAST_TOLERANCE), ROUNDINGS * a.epsilon)
+            tolerance = max(min(FIRST_TOLERANCE * 2**number, LAST_TOLERANCE), rounding)
             if not matters:  # Later inputs may be made from earlier outputs.
                 other_batches = any(kind == "input" and size > tolerance for kind, size in differences)
             matters = matters or any(size > tolerance for _, size in differences)
@@ -48,7 +55,7 @@ def drift(a: Sampled, b: Sampled) -> Drift | None:
         so_far = max([so_far, *of_results])
     if not sizes and not matters:
         return None
-    return Drift(max(sizes, default=0), matters, other_batches or parted is not None)
+    return Drift(max(sizes, default=0), matters, other_batches, other_draws)
 
 
 def _losses(step: dict[str, list[Values]]) -> Values:

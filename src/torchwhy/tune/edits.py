@@ -3,9 +3,11 @@
 import ast
 import contextlib
 import os
+import re
 import textwrap
 import tokenize
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from torchwhy.results.tuning import Edit, Setting
 from torchwhy.tune.run_report import Site
@@ -18,24 +20,29 @@ _LOADER_KEYWORDS = {
     "batch-size": "batch_size",
 }
 _LOADER_POSITIONS = {"batch_size": 1, "num_workers": 5, "pin_memory": 7}
-_AT_THE_START = {
-    "cudnn-benchmark": "torch.backends.cudnn.benchmark = True",
-    "tf32": 'torch.set_float32_matmul_precision("high")',
+# The line that makes a setting, and how a line that sets it otherwise begins.
+_SETTINGS = {
+    "cudnn-benchmark": ("torch.backends.cudnn.benchmark = True", r"[\w.]*cudnn\.benchmark ="),
+    "tf32": (
+        'torch.set_float32_matmul_precision("high")',
+        r"[\w.]*(set_float32_matmul_precision\(|matmul\.(allow_tf32|fp32_precision) =)",
+    ),
 }
-CAUTIONS = {
+_CAUTIONS = {
+    "autocast": "The model then returns bfloat16: compute the loss inside the block, or call .float() on the result.",
     "anomaly-off": "A NaN will no longer stop the run.",
     "workers": "Workers have copies of the dataset, and miss changes that the loop makes to it within an epoch.",
     "persistent-workers": "Workers will not see changes made to the dataset between epochs.",
     "channels-last": "Tensor.view may then need to be Tensor.reshape, in code that these steps did not reach.",
 }
-_RENAMED_KEYS = "The wrapper puts _orig_mod. before the keys of state_dict(): save and load through that attribute."
+
+_Advised = tuple[str, Iterable[Edit | None]]
 
 
-class Advice:
-    def __init__(self, fix: str, edits: Iterator[Edit | None], caution: str | None = None) -> None:
-        self.fix = fix
-        self.edits = list(dict.fromkeys(filter(None, edits)))
-        self.caution = caution
+class Advice(NamedTuple):
+    fix: str
+    edits: list[Edit]
+    caution: str | None
 
 
 class Editor:
@@ -43,49 +50,81 @@ class Editor:
 
     def __init__(self, sites: dict[str, list[Site]], on_gpu: bool) -> None:
         self._sites = sites
+        self._models = sites.get("model", [])
         self._device = "cuda" if on_gpu else "cpu"
         self._lines: dict[str, list[str]] = {}
 
     def advise(self, name: str, value: Setting) -> Advice:
-        advice = self._advise(name, value)
-        advice.caution = advice.caution or CAUTIONS.get(name)
-        return advice
-
-    def _advise(self, name: str, value: Setting) -> Advice:
-        models = self._sites.get("model", [])
-        if keyword := _LOADER_KEYWORDS.get(name):
-            loaders = self._sites.get("loader", [])
-            loaders = [site for site in loaders if site.in_use] or loaders
-            edits = (self._set(site, site.class_name, {keyword: value}, _LOADER_POSITIONS) for site in loaders)
-            return Advice(f"Pass {keyword}={value} to the DataLoader{_made(loaders)}.", edits)
-        if name == "optimizer":
-            sites, other = self._sites.get("optimizer", []), "foreach" if value == "fused" else "fused"
-            edits = (self._set(site, site.class_name, {str(value): True, other: None}, {}) for site in sites)
-            return Advice(f"Pass {value}=True to the optimizer{_made(sites)}.", edits)
-        if name == "anomaly-off":
+        if name in _LOADER_KEYWORDS:
+            fix, edits = self._for_loaders(_LOADER_KEYWORDS[name], value)
+        elif name == "optimizer":
+            fix, edits = self._for_optimizers(str(value))
+        elif name == "anomaly-off":
             sites = self._sites.get("anomaly", [])
-            return Advice(f"Switch off anomaly detection{_at(sites, ', set at')}.", map(self._anomaly_off, sites))
-        if name == "threads" and (sites := self._sites.get("threads", [])):
-            edits = (self._set(site, "set_num_threads", {"": value}, {"": 0}) for site in sites)
-            return Advice(f"Call torch.set_num_threads({value}){_at(sites, ', in place of the call at')}.", edits)
-        if name == "threads" or name in _AT_THE_START:
-            code = _AT_THE_START.get(name, f"torch.set_num_threads({value})")
-            return Advice(f"Put {code} before the loop.", (self._after_import(site, code) for site in models[:1]))
-        called = " and ".join(dict.fromkeys(site.class_name for site in models)) or "the model"
-        if name in ("inference-mode", "autocast"):
-            context = "torch.inference_mode()"
-            if name == "autocast":
-                context = f'torch.autocast("{self._device}", torch.{value})'
-            fix = f"Call {called} under `with {context}:`{_at(models, ', at')}."
-            return Advice(fix, (self._wrap(site, context) for site in models))
-        mode = "" if value == "default" else f'mode="{value}"'
-        # Module.compile keeps the keys of a checkpoint, but does nothing for torch's own classes.
-        is_wrapped = name == "compile" and any(site.is_torchs for site in models)
-        code = f"{{0}} = torch.compile({{0}}{mode and ', '}{mode})" if is_wrapped else f"{{0}}.compile({mode})"
-        if name == "channels-last":
-            code = "{0}.to(memory_format=torch.channels_last)"
-        fix = f"Add {code.format('model')} once {called} is built{_at(models, '; it is called at')}."
-        return Advice(fix, (self._after_making(site, code) for site in models), _RENAMED_KEYS if is_wrapped else None)
+            fix, edits = f"Switch off anomaly detection{_at(sites, ', set at')}.", map(self._anomaly_off, sites)
+        elif name == "threads":
+            fix, edits = self._for_threads(value)
+        elif name in _SETTINGS:
+            fix, edits = self._for_setting(*_SETTINGS[name])
+        elif name == "inference-mode":
+            fix, edits = self._for_context("torch.inference_mode()")
+        elif name == "autocast":
+            fix, edits = self._for_context(f'torch.autocast("{self._device}", torch.{value})')
+        elif name == "channels-last":
+            fix, edits = self._for_method("to(memory_format=torch.channels_last)")
+        else:
+            fix, edits = self._for_compile("" if value == "default" else f'mode="{value}"')
+        return Advice(fix, list(dict.fromkeys(filter(None, edits))), _CAUTIONS.get(name))
+
+    def _for_loaders(self, keyword: str, value: Setting) -> _Advised:
+        loaders = self._sites.get("loader", [])
+        loaders = [site for site in loaders if site.in_use] or loaders
+        edits = [self._set(site, site.class_name, {keyword: value}, _LOADER_POSITIONS) for site in loaders]
+        return f"Pass {keyword}={value} to the DataLoader{_made(loaders)}.", edits
+
+    def _for_optimizers(self, form: str) -> _Advised:
+        sites, other = self._sites.get("optimizer", []), "foreach" if form == "fused" else "fused"
+        edits = [self._set(site, site.class_name, {form: True, other: None}, {}) for site in sites]
+        return f"Pass {form}=True to the optimizer{_made(sites)}.", edits
+
+    def _for_threads(self, count: Setting) -> _Advised:
+        code = f"torch.set_num_threads({count})"
+        if sites := self._sites.get("threads", []):
+            edits = [self._set(site, "set_num_threads", {"": count}, {"": 0}) for site in sites]
+            return f"Call {code}{_at(sites, ', in place of the call at')}.", edits
+        return f"Put {code} before the loop.", [self._after_import(site, code) for site in self._models[:1]]
+
+    def _for_setting(self, code: str, other_line: str) -> _Advised:
+        def edit(site: Site) -> Edit | None:
+            other = self._statement(site, lambda node: re.match(other_line, ast.unparse(node)) is not None)
+            return self._rewrite(site, other, lambda _, pad: pad + code) or self._after_import(site, code)
+
+        return f"Put {code} before the loop, after any line that sets it otherwise.", map(edit, self._models[:1])
+
+    def _for_context(self, context: str) -> _Advised:
+        fix = f"Call {self._model_names} under `with {context}:`{_at(self._models, ', at')}."
+        return fix, [self._wrap(site, context) for site in self._models]
+
+    def _for_method(self, call: str) -> _Advised:
+        fix = f"Add model.{call} once {self._model_names} is built{_at(self._models, '; it is called at')}."
+        return fix, [self._after_making(site, f"{site.variable}.{call}") for site in self._models]
+
+    def _for_compile(self, mode: str) -> _Advised:
+        if not any(site.is_torchs for site in self._models):
+            return self._for_method(f"compile({mode})")
+        # Module.compile does nothing for torch's own classes. A wrapper in the model's place would rename the keys
+        # of its checkpoints, so the wrapper gets a name of its own.
+        options = mode and f", {mode}"
+        fix = (
+            f"Make compiled = torch.compile(model{options}) once {self._model_names} is built, and call that instead"
+            f"{_at(self._models, ' at')}. Go on saving and loading the model itself."
+        )
+        edits = [edit for site in self._models for edit in self._call_compiled(site, options)]
+        return fix, edits if all(edits) else []
+
+    @property
+    def _model_names(self) -> str:
+        return " and ".join(dict.fromkeys(site.class_name for site in self._models)) or "the model"
 
     def _nodes(self, site: Site) -> list[ast.AST]:
         with contextlib.suppress(OSError, SyntaxError, ValueError):
@@ -99,7 +138,7 @@ class Editor:
         return "\n".join(self._lines[site.file][node.lineno - 1 : node.end_lineno])
 
     def _calls(self, site: Site, name: str) -> list[ast.Call]:
-        calls = (node for node in self._nodes(site) if isinstance(node, ast.Call) and _covers(node, site))
+        calls = (node for node in self._nodes(site) if isinstance(node, ast.Call) and _covers(node, site.line))
         return [call for call in calls if ast.unparse(call.func).rpartition(".")[2] == name]
 
     def _set(self, site: Site, name: str, values: dict[str, Setting | None], positions: dict[str, int]) -> Edit | None:
@@ -172,7 +211,7 @@ class Editor:
         return Edit(_shown(site), node.lineno, before, make(before, before[: node.col_offset]))
 
     def _wrap(self, site: Site, context: str) -> Edit | None:
-        node = self._statement(site, lambda each: _covers(each, site) and "backward(" not in ast.unparse(each))
+        node = self._statement(site, lambda each: _covers(each, site.line) and "backward(" not in ast.unparse(each))
         return self._rewrite(site, node, lambda text, pad: f"{pad}with {context}:\n{textwrap.indent(text, '    ')}")
 
     def _after_import(self, site: Site, code: str) -> Edit | None:
@@ -181,16 +220,37 @@ class Editor:
 
         return self._rewrite(site, self._statement(site, is_top_import), lambda text, _: f"{text}\n{code}")
 
-    def _after_making(self, site: Site, code: str) -> Edit | None:
-        def assigns_model(node: ast.stmt) -> bool:
+    def _making(self, site: Site) -> ast.stmt | None:
+        """The statement after which the model is ready. None if its name is set in several blocks, as by an `if`."""
+
+        def assigns_model(node: ast.AST) -> bool:
             return isinstance(node, ast.Assign) and any(ast.unparse(each) == site.variable for each in node.targets)
 
-        line = code.format(site.variable)
-        return self._rewrite(site, self._statement(site, assigns_model), lambda text, pad: f"{text}\n{pad}{line}")
+        blocks = (getattr(node, field, None) for node in self._nodes(site) for field in ("body", "orelse", "finalbody"))
+        found = [list(filter(assigns_model, block)) for block in blocks if isinstance(block, list)]
+        if sum(map(bool, found)) != 1:
+            return None
+        lines = [node.lineno for block in found for node in block]
+        line = max([each for each in lines if each < site.line] or lines)
+        return self._statement(site, lambda node: node.lineno == line and assigns_model(node))
+
+    def _after_making(self, site: Site, code: str) -> Edit | None:
+        return self._rewrite(site, self._making(site), lambda text, pad: f"{text}\n{pad}{code}")
+
+    def _call_compiled(self, site: Site, options: str) -> list[Edit | None]:
+        making, name = self._making(site), f"compiled_{site.variable}"
+        functions = (node for node in self._nodes(site) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+        if not making or any(_covers(each, site.line) != _covers(each, making.lineno) for each in functions):
+            return [None]  # The new name would not be known where the model is called.
+        calls = [call for call in self._calls(site, str(site.variable)) if isinstance(call.func, ast.Name)]
+        return [
+            self._after_making(site, f"{name} = torch.compile({site.variable}{options})"),
+            self._replace(site, calls, [(*self._span(site, call.func), name) for call in calls]),
+        ]
 
 
-def _covers(node: ast.stmt | ast.expr, site: Site) -> bool:
-    return node.lineno <= site.line <= (node.end_lineno or 0)
+def _covers(node: ast.stmt | ast.expr, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or 0)
 
 
 def _shown(site: Site) -> str:

@@ -10,15 +10,19 @@ from torchwhy.results.explanation import Explanation
 from torchwhy.results.tuning import Change, Rejected, Results
 from torchwhy.tune.bench import CONFIRMING_PAIRS, Bench, Confirmation, Variant
 from torchwhy.tune.candidates import Candidate, Risk, candidates
-from torchwhy.tune.drift import drift
+from torchwhy.tune.drift import Drift, drift
 from torchwhy.tune.edits import Editor
-from torchwhy.tune.run_report import Report
+from torchwhy.tune.run_report import Job, Report
 
 LEAST_SPEEDUP = 1.05
 MAX_RUNS = 4  # of one candidate
 RESERVED_PAIRS = 2  # for the confirmation
 COMPILE_SECONDS = 20  # With less to spare, a compiler is not started for a finding,
 HUNCH_COMPILE_SECONDS = 60  # or without one.
+REPEATED_SAMPLES = (
+    "Each worker reads the whole of an IterableDataset, and so repeats every sample, unless the dataset splits itself "
+    "by torch.utils.data.get_worker_info()."
+)
 
 
 class Winner(msgspec.Struct, frozen=True):
@@ -28,6 +32,7 @@ class Winner(msgspec.Struct, frozen=True):
     ratio: Ratio
     results: Results
     drift: float | None
+    is_safe: bool
     setup_s: float | None
     saved_ms: float
 
@@ -37,6 +42,7 @@ class Winner(msgspec.Struct, frozen=True):
 
     def change(self, editor: Editor) -> Change:
         advice = editor.advise(self.candidate.name, self.candidate.value)
+        repeats_samples = _may_repeat_samples(self.candidate, self.variant.reports[0].job)
         return Change(
             name=self.candidate.name,
             value=self.candidate.value,
@@ -48,7 +54,7 @@ class Winner(msgspec.Struct, frozen=True):
             drift=self.drift,
             fix=advice.fix,
             edits=advice.edits,
-            caution=advice.caution,
+            caution=REPEATED_SAMPLES if repeats_samples else advice.caution,
             compile_s=self.setup_s,
             repaid_after_steps=self.repaid_after,
         )
@@ -120,8 +126,7 @@ class Fixes:
         if ratio.value * LEAST_SPEEDUP > 1:
             return self._reject(candidate, speedup, "no gain" if ratio.high < 2 * ratio.value else "too noisy to tell")
         winner = self._judge(candidate, rival, ratio)
-        is_safe = winner.results == "same" or (winner.results == "unknown" and candidate.risk is Risk.NONE)
-        may_keep = is_safe or self._bench.goals.allow_drift
+        may_keep = winner.is_safe or self._bench.goals.allow_drift
         # Short of time, the confirmation can be the whole test of a first change.
         is_on_trial = may_keep and not self.kept and len(rival.reports) < MAX_RUNS and not self._has_time(rival, True)
         is_on_trial = is_on_trial and self._bench.left_s > 1.1 * (self.best.run_seconds + rival.run_seconds)
@@ -175,7 +180,7 @@ class Fixes:
 
     def _judge(self, candidate: Candidate, rival: Variant, ratio: Ratio) -> Winner:
         before, first = self.best.reports, rival.reports[0]
-        difference = drift(before[0].results, first.results)
+        difference = drift(before[0], first)
         if difference and difference.matters and len(before) < 2 and self._bench.left_s > self.best.run_seconds:
             self._bench.run(self.best, "baseline")
         results: Results = "same"
@@ -185,15 +190,19 @@ class Fixes:
             results, difference = "unknown", None
             self.why_incomparable = "two runs of the script differ from each other, even with the seeds fixed"
         elif difference.matters:
-            results = "random-stream" if difference.is_random else "different"
+            is_random = difference.is_random and not _may_repeat_samples(candidate, first.job)
+            results = "random-stream" if is_random else "different"
+        if candidate.risk is Risk.PRECISION:
+            results = "precision"
         setup_s = max(first.startup_s - min(report.startup_s for report in before), 0)
         return Winner(
             candidate,
             candidate.finding(self.profile),
             rival,
             ratio,
-            "precision" if candidate.risk is Risk.PRECISION else results,
+            results,
             difference.size if difference else None,
+            _is_safe(candidate, results, difference, before[0].job),
             setup_s if candidate.has_setup_cost else None,
             fmean(report.mean_ms for report in rival.steady) * (1 / ratio.value - 1),
         )
@@ -203,9 +212,16 @@ class Fixes:
         if earlier := self.kept.get(winner.candidate.name):  # More of the same: one change, with both gains.
             ratio = _chained([earlier.ratio, winner.ratio])
             saved_ms = earlier.saved_ms + winner.saved_ms
-            results = winner.results if earlier.results == "same" else earlier.results
+            told = winner if earlier.results == "same" else earlier
+            setup_s = None if winner.setup_s is None else winner.setup_s + (earlier.setup_s or 0)
             winner = msgspec.structs.replace(
-                winner, ratio=ratio, saved_ms=saved_ms, finding=earlier.finding, results=results
+                told,
+                candidate=winner.candidate,
+                finding=earlier.finding,
+                variant=winner.variant,
+                ratio=ratio,
+                setup_s=setup_s,
+                saved_ms=saved_ms,
             )
         self.kept[winner.candidate.name] = winner
         self.best = winner.variant
@@ -231,6 +247,10 @@ class Fixes:
         is_short = 0 < self.confirmation.pairs < CONFIRMING_PAIRS
         return is_short and self._bench.ratio(*all_runs).outcome == "faster"
 
+    @property
+    def recommended(self) -> Variant:
+        return self.best if self.is_proved else self._bench.original
+
     def _fails(self) -> bool:
         return any(trial.status in ("crashed", "out-of-memory", "hung") for trial in self.best.trials)
 
@@ -240,8 +260,20 @@ class Fixes:
         return self.confirmation.ratio or (_chained([each.ratio for each in self.kept.values()]) if self.kept else None)
 
 
+def _may_repeat_samples(candidate: Candidate, job: Job) -> bool:
+    return candidate.name == "workers" and job.loader is not None and job.loader.iterable
+
+
+def _is_safe(candidate: Candidate, results: Results, difference: Drift | None, job: Job) -> bool:
+    if results == "random-stream":  # Without a seed, the script has no stream of its own to keep.
+        # What workers draw is not seen from here, but their seeds come from torch's.
+        adds_workers = candidate.name == "workers" and job.loader is not None and job.loader.workers > 0
+        return not job.seeded and (adds_workers or (difference is not None and difference.other_draws))
+    return results == "same" or (results == "unknown" and candidate.risk is Risk.NONE)
+
+
 def _repeats(reports: list[Report]) -> bool:
-    differences = (drift(reports[0].results, other.results) for other in reports[1:])
+    differences = (drift(reports[0], other) for other in reports[1:])
     return not any(difference and difference.matters for difference in differences)
 
 

@@ -7,6 +7,7 @@ import msgspec
 from torchwhy.analysis.noise import Timing
 
 Values = list[float | None]
+_EPSILONS: dict[str | None, float] = {"bfloat16": 2**-7, "float16": 2**-10, "tf32": 2**-10}
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -24,6 +25,7 @@ class Loader(msgspec.Struct, frozen=True):
     batch_size: int | None
     pinned: bool
     persistent: bool
+    iterable: bool = False
 
 
 class Optimizer(msgspec.Struct, frozen=True):
@@ -45,6 +47,7 @@ class Job(msgspec.Struct, frozen=True):
     cores: int
     ranks: int
     devices: list[dict[str, object]]
+    seeded: bool = True  # whether the script itself seeds torch
     threads: int = 1
     optimizers: list[Optimizer] = []
     grad_enabled: bool | None = None
@@ -52,9 +55,17 @@ class Job(msgspec.Struct, frozen=True):
     autocast: str | None = None
     dtypes: dict[str, int] = {}
     matmul_tf32: bool = False
+    cudnn_tf32: bool = False
     cudnn_benchmark: bool = False
     cudnn_deterministic: bool = False
     compile: Compilation = Compilation()
+
+    @property
+    def epsilon(self) -> float:
+        """Of the coarsest arithmetic inside the model, whatever it returns. cuDNN uses TF32 by default."""
+        uses_tf32 = self.devices and (self.matmul_tf32 or (self.cudnn_tf32 and self.has_convolutions))
+        formats = [*self.dtypes, self.autocast, "tf32" if uses_tf32 else None]
+        return max(_EPSILONS.get(name, 0) for name in formats)
 
 
 class Sampled(msgspec.Struct, frozen=True):

@@ -31,7 +31,7 @@ _EXIT_SECONDS = 10  # for a job whose steps are over
 _MAX_SCRATCH_LENGTH = 55
 _OUTPUT_BYTES = 1 << 20
 _LEAST_FREE_SHARE = 0.03  # of memory: a trial is stopped before the machine starts to swap or to kill
-_OUT_OF_MEMORY = re.compile(r"OutOfMemoryError|MemoryError|out of memory|can't allocate memory|bad_alloc|SIGKILL")
+_OUT_OF_MEMORY = re.compile(r"MemoryError|out of memory|can't allocate memory|_ALLOC_FAILED|bad_alloc|SIGKILL")
 _EXCEPTION = re.compile(r"^(?:\[rank\d+\]: )?((?:[\w.]+\.)?\w*(?:Error|Exception|Failed|Unsupported)\b.*)$", re.M)
 
 
@@ -153,8 +153,7 @@ def _judge(code: int, output: str) -> tuple[Status, str | None]:
     if code == 0:
         return "ok", None
     if code < 0:
-        name = signal.Signals(-code).name if -code in signal.valid_signals() else f"signal {-code}"
-        detail = f"killed by {name}"
+        detail = "killed by " + next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
     else:
         errors = [line for line in _EXCEPTION.findall(output) if "ChildFailedError" not in line]
         detail = (errors or output.strip().splitlines() or [f"exit status {code}"])[-1].strip()[:300]

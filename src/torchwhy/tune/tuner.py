@@ -9,12 +9,13 @@ from statistics import fmean
 
 import msgspec
 
+from torchwhy.analysis.noise import Ratio
 from torchwhy.api.saving import save_text
 from torchwhy.errors import TorchwhyError
 from torchwhy.record.launch import program_name
 from torchwhy.render.formats import to_json
-from torchwhy.results.explanation import Expense
-from torchwhy.results.tuning import Change, Rejected, Tuning
+from torchwhy.results.explanation import Expense, Finding
+from torchwhy.results.tuning import Change, Fit, Rejected, Tuning
 from torchwhy.tune.batch_size import BatchSize
 from torchwhy.tune.bench import Bench
 from torchwhy.tune.fit import Fitting
@@ -114,9 +115,11 @@ class _Tuner:
         if goals.knobs:
             self._fitting = KnobSearch(bench, bench.original)
         elif size and self._fixes:
-            start = self._fixes.best if self._fixes.is_proved else bench.original
-            # Changes that are kept have the script's own results, and so its metric.
-            start.metric = bench.original.metric
+            start = self._fixes.recommended
+            if all(winner.results == "same" for winner in self._fixes.kept.values()):
+                start.metric = bench.original.metric
+            elif goals.metric and start is not bench.original:
+                bench.run(start, "baseline", whole=True)
             self._fitting = BatchSize(bench, start, size)
         if self._fitting:
             self._fitting.search()
@@ -130,38 +133,19 @@ class _Tuner:
         changes, rejected = self._changes()
         apart = [winner.change(editor_for(winner.variant)) for winner in fixes.apart] if fixes else []
         fit = self._fitting.result() if self._fitting else None
-        not_tried = [candidate.title for candidate in fixes.waiting()] if fixes else []
-        # A profile from before the last change may blame what that change has mended.
-        findings = (
-            fixes.profile.findings if fixes and fixes.profiled is (fixes.best if ratio else bench.original) else []
-        )
-        mended = {change.finding for change in [*changes, *apart]}
-        if ratio:
-            summary = f"{1 / ratio.value:.2f} times as fast with {counted(len(changes), 'change')}."
-        elif fit:
-            summary = fit.summary
-        elif apart:
-            summary = "Nothing helped that is known to keep the results."
-        else:
-            is_cut_short = any(each.finding(fixes.profile) for each in fixes.waiting()) if fixes else False
-            summary = "Nothing helped" + (" so far." if interrupted else " within the budget." if is_cut_short else ".")
-        if sum(trial.crowded for trial in bench.trials) > len(bench.trials) / 2:
-            summary = f"{summary.removesuffix('.')}, but the machine was too busy to be sure."
-        elif ratio and not fresh:
-            summary = f"{summary.removesuffix('.')}, not yet confirmed."
         return Tuning(
             program=program_name(bench.original.command),
-            summary=summary,
+            summary=self._summary(ratio, fit, interrupted),
             speedup=1 / ratio.value if ratio else 1.0,
             speedup_range=speedup_range(ratio) if ratio else None,
-            confirming_runs=len(fresh) + len(fixes.confirmation.after) if fixes and fresh else 0,
+            confirming_runs=2 * len(fresh),
             baseline_ms=baseline_ms,
             tuned_ms=tuned_ms,
             changes=changes,
             set_apart=apart,
             rejected=rejected,
-            not_tried=not_tried,
-            findings_left=[each for each in findings if each.rule not in mended],
+            not_tried=[candidate.title for candidate in fixes.waiting()] if fixes else [],
+            findings_left=self._findings_left([*changes, *apart]),
             fit=fit,
             money=self._money(baseline_ms, tuned_ms),
             trials=list(bench.trials),
@@ -169,6 +153,32 @@ class _Tuner:
             interrupted=interrupted,
             seconds=bench.elapsed_s,
         )
+
+    def _summary(self, ratio: Ratio | None, fit: Fit | None, interrupted: bool) -> str:
+        fixes, trials = self._fixes, self._bench.trials
+        if fixes and ratio:
+            summary = f"{1 / ratio.value:.2f} times as fast with {counted(len(fixes.kept), 'change')}"
+        elif fit:
+            summary = fit.summary.removesuffix(".")
+        elif fixes and fixes.apart:
+            summary = "Nothing helped that is known to keep the results"
+        elif interrupted:
+            summary = "Nothing helped so far"
+        elif fixes and any(each.finding(fixes.profile) for each in fixes.waiting()):
+            summary = "Nothing helped within the budget"
+        else:
+            summary = "Nothing helped"
+        if sum(trial.crowded for trial in trials) > len(trials) / 2:
+            return f"{summary}, but the machine was too busy to be sure."
+        return f"{summary}, not yet confirmed." if fixes and ratio and not fixes.confirmation.pairs else f"{summary}."
+
+    def _findings_left(self, changes: list[Change]) -> list[Finding]:
+        fixes = self._fixes
+        # A profile from before the last change may blame what that change has mended.
+        if fixes is None or fixes.profiled is not fixes.recommended:
+            return []
+        mended = {change.finding for change in changes}
+        return [finding for finding in fixes.profile.findings if finding.rule not in mended]
 
     def _changes(self) -> tuple[list[Change], list[Rejected]]:
         fixes = self._fixes

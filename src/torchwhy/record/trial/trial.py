@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
+from torch.utils.data import IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .. import device
@@ -21,7 +22,7 @@ from ..facts import Facts, hardware
 from ..hooks import StepHooks
 from ..part import write_json
 from ..patches import Patches
-from . import changes
+from . import changes, seeds
 from .models import Models
 from .results import SAMPLED_STEPS, Results, batch_rows
 from .sites import Sites
@@ -41,17 +42,18 @@ class Trial:
         self._hooks = StepHooks(self._anchor, self._on_return, self._fail, self._facts)
         self._stopwatch = Stopwatch(0)
         self._source = ""
-        self._samples = 0
+        self._samples = self._returns = 0
         self._loader: dict[str, Any] = {"workers": 0, "prefetched": 0}
         self._described: dict[str, Any] = {}
         self._reported = False
-        self._models = Models(settings["changes"], self._sites, self._results.on_call)
+        self._models = Models(settings["changes"], self._sites, self._facts.modes, self._results.on_call)
         changes.apply(settings["changes"], self._sites)
         self._models.install()
         if settings["seconds"]:
             self._hooks.install(temporary=False)
             self._results.install()
             self._count_samples()
+            self._count_skipped_steps()
         else:
             self._models.step_aside()
 
@@ -75,6 +77,20 @@ class Trial:
 
         Patches().replace(_BaseDataLoaderIter, "__next__", next_counted)
 
+    def _count_skipped_steps(self) -> None:
+        """A GradScaler skips a step that overflows, but calls a fused optimizer anyway. Both runs must count alike."""
+        step_unless_overflowed: Any = torch.amp.GradScaler._maybe_opt_step
+
+        def step_counted(scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+            returns = self._returns
+            result = step_unless_overflowed(scaler, optimizer, *args, **kwargs)
+            if self._returns == returns:
+                self._facts.optimizers[id(optimizer)] = optimizer
+                self._on_return(id(optimizer), Priority.OPTIMIZER, "optimizer", type(optimizer).__name__)
+            return result
+
+        Patches().replace(torch.amp.GradScaler, "_maybe_opt_step", step_counted)
+
     def _on_batch(self, batches: Any, batch: Any) -> None:
         size = getattr(batches._index_sampler, "batch_size", None) if batches._auto_collation else None
         rows = batch_rows(batch)
@@ -89,9 +105,11 @@ class Trial:
                 "batch_size": size if isinstance(size, int) else None,
                 "pinned": bool(batches._pin_memory),
                 "persistent": bool(batches._persistent_workers),
+                "iterable": isinstance(batches._dataset, IterableDataset),
             }
 
     def _on_return(self, key: object, priority: Priority, source: str, name: str) -> None:
+        self._returns += 1
         call = Call.OTHER if key is None or os.getpid() != self._pid else self._anchor.classify(key, priority)
         if call is Call.OTHER:
             return
@@ -140,6 +158,7 @@ class Trial:
                 "loader": self._loader if "batch_size" in self._loader else None,
                 "trains": self._results.saw_backward or self._hooks.any_optimizer_made(),
                 "has_convolutions": self._models.has_convolutions,
+                "seeded": seeds.is_seeded_by_job(torch),
             },
         }
         with contextlib.suppress(Exception):
@@ -150,7 +169,7 @@ class Trial:
         """A run that cannot be measured is of no use, and must not pass for one that was."""
         traceback.print_exception(error)
         sys.stderr.flush()
-        self._source = ""
+        self._source = ""  # The exit would write a report.
         os._exit(1)
 
 
