@@ -16,7 +16,6 @@ from support import GPU_FIXTURES, ROOT
 import torchwhy
 from torchwhy.api.reading import examine
 from torchwhy.lab import observations
-from torchwhy.lab.dataloader import _measured
 from torchwhy.lab.sweep import find_crossover
 from torchwhy.lab.trial import Trial
 
@@ -150,7 +149,8 @@ def test_attention_against_each_backend(tutorial):
 def test_a_starved_loop_and_its_fix(tutorial):
     answer = tutorial("loader", "--json")
     assert (answer["verdict"], answer["findings"][0]["rule"]) == ("input", "dataloader-wait")
-    assert [trial["name"] for trial in answer["lab"]["trials"]] == ["no workers", "4 workers"]
+    starved, fed = (trial["name"] for trial in answer["lab"]["trials"])
+    assert starved == "no workers" and answer["findings"][0]["assumption"].startswith(fed)
     assert "next(batches)" in tutorial("explain")
 
 
@@ -159,7 +159,9 @@ def test_a_language_model_with_and_without_its_cache(tutorial, folder):
     import transformers
 
     config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=50, bos_token_id=0, eos_token_id=0)
-    transformers.GPT2LMHeadModel(config).save_pretrained(folder / "model")
+    model = transformers.GPT2LMHeadModel(config)
+    model.generation_config.update(num_beams=2, max_time=1e-9)
+    model.save_pretrained(folder / "model")
     answer = tutorial("llm", "--json", "--model", folder / "model")
     assert answer["generation"]["new_tokens"] == 8 and "prefill" in answer["lab"]["answer"]
     assert "whole sequence again" in points(answer)["The cache"]
@@ -174,10 +176,6 @@ def test_a_ratio_is_that_of_the_two_times_shown():
     assert observations.speed(plain, "before", "after").endswith("54.0 ms before: 1.99 times as fast (1.60 to 2.50).")
     text = observations.speed(replace(plain, ratio=2 / 3, ratio_range=(0.625, 0.8), drift=0.756), "before", "after")
     assert re.search(r"before: 1.99 times as fast\. .* 24% less time .* 1.50 times as fast \(1.25 to 1.60\)", text)
-
-
-def test_a_forecast_is_tested_only_by_the_workers_that_it_assumes():
-    assert "--workers 2" in _measured(26.8, 4, "2 workers") and "--workers" not in _measured(26.8, 2, "2 workers")
 
 
 def test_the_points_of_a_gpu_run():

@@ -54,6 +54,8 @@ def find_lab(name: str, choices: Choices) -> Lab:
             raise TorchwhyError(f"The {name} lab has no --{option}: it takes {listed([f'--{o}' for o in known])}.")
     if choices.sweep and (choices.size or choices.compile or choices.warmup is False):
         raise TorchwhyError("--sweep runs every size warm and eager: leave out --size, --compile and --no-warmup.")
+    if choices.model and choices.model.startswith(("/", "./", "../")) and not Path(choices.model).is_dir():
+        raise TorchwhyError(f"There is no folder {choices.model}. --model takes a saved model's folder, or its name.")
     return lab
 
 

@@ -8,13 +8,18 @@ from torchwhy.lab.bench import Bench
 from torchwhy.lab.lesson import Choices, Lesson, Point
 from torchwhy.lab.trial import Trial
 from torchwhy.render import words
+from torchwhy.results.explanation import Finding
 from torchwhy.wording import counted, duration, percent
+
+WORKERS_WITHOUT_FORECAST = 4
 
 
 def dataloader(bench: Bench, choices: Choices) -> Lesson:
-    batch, workers = choices.batch or 16, choices.workers or 4
+    batch = choices.batch or 16
     options = {"batch": batch, "width": 512 if bench.machine.gpu else 32}
     starved = bench.run("workers-0", "no workers", "fp32", {**options, "workers": 0}, "uneven")
+    finding = next((each for each in starved.explanation.findings if each.rule == "dataloader-wait"), None)
+    workers = choices.workers or _assumed_workers(finding) or WORKERS_WITHOUT_FORECAST
     fed = bench.run(f"workers-{workers}", counted(workers, "worker"), "fp32", {**options, "workers": workers}, "uneven")
     waiting = f"{duration(starved.ms('input'))} of each step ({percent(starved.share('input'))})"
     answer = (
@@ -29,13 +34,17 @@ def dataloader(bench: Bench, choices: Choices) -> Lesson:
         subject=starved,
         shown=[starved],
         answer=answer,
-        points=list(_points(starved, fed, workers)),
+        points=list(_points(starved, fed, workers, finding)),
         next_command=f"lab dataloader --workers {2 * workers}" if still_starved and workers < 16 else "lab llm",
     )
 
 
-def _points(starved: Trial, fed: Trial, workers: int) -> Iterator[Point]:
-    finding = next((each for each in starved.explanation.findings if each.rule == "dataloader-wait"), None)
+def _assumed_workers(finding: Finding | None) -> int | None:
+    number = re.match(r"\d+", finding.assumption) if finding else None
+    return int(number[0]) if number else None
+
+
+def _points(starved: Trial, fed: Trial, workers: int, finding: Finding | None) -> Iterator[Point]:
     loader = next((row for name, row in starved.operators.items() if name.startswith("enumerate(DataLoader)")), None)
     if loader:
         place = f" It is called at {words.place_phrase(finding.where, None)}" if finding and finding.where else ""
@@ -53,17 +62,12 @@ def _points(starved: Trial, fed: Trial, workers: int) -> Iterator[Point]:
     )
     if finding and finding.gain_range_ms and comparison.verdict == "faster":
         gain = observations.shown(comparison.a.step_ms) - observations.shown(comparison.b.step_ms)
-        yield Point(
-            "The forecast",
+        text = (
             f"From the first recording alone, torchwhy expected a gain of {words.span(*finding.gain_range_ms)} a step, "
-            f"assuming {finding.assumption}. {_measured(gain, workers, finding.assumption)}",
+            f"assuming {finding.assumption}. With {counted(workers, 'worker')}, the step was {duration(abs(gain))} "
+            f"{'shorter' if gain > 0 else 'longer'}."
         )
+        if workers != _assumed_workers(finding):
+            text += " To test the forecast itself, leave out --workers."
+        yield Point("The forecast", text)
     yield Point("What bounds it now", fed.explanation.summary)
-
-
-def _measured(gain_ms: float, workers: int, assumption: str) -> str:
-    text = f"With {counted(workers, 'worker')}, the step was {duration(abs(gain_ms))} "
-    text += "shorter." if gain_ms > 0 else "longer."
-    if (assumed := re.match(r"\d+", assumption)) and int(assumed[0]) != workers:
-        text += f" That is no test of the forecast: --workers {assumed[0]} is."
-    return text

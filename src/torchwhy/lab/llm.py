@@ -1,6 +1,5 @@
 """`lab llm`: prefill and decode of a transformers model, with its KV cache and without."""
 
-import os
 from collections.abc import Iterator
 
 from torchwhy.errors import TorchwhyError
@@ -16,8 +15,6 @@ DEFAULT_MODEL = "distilbert/distilgpt2"
 
 def llm(bench: Bench, choices: Choices) -> Lesson:
     model, dtype = choices.model or DEFAULT_MODEL, choices.dtype or bench.machine.dtype
-    if model.startswith(("/", "./", "../")) and not os.path.isdir(model):
-        raise TorchwhyError(f"There is no folder {model}. --model takes a saved model's folder, or a model's name.")
     shape, tokens = [choices.batch or 1, choices.size or (512 if bench.machine.gpu else 96)], choices.tokens or 8
     options = {"model": model, "shape": shape, "tokens": tokens}
     bench.tell(f"loading {model}; transformers downloads it if it is not on this machine")

@@ -5,6 +5,7 @@ One process serves all trials, since starting torch takes longer than most of th
 
 from __future__ import annotations
 
+import gc
 import importlib
 import json
 import os
@@ -40,6 +41,7 @@ def main() -> None:
     answer(_describe)
     for line in sys.stdin:
         answer(_record, script.stem, json.loads(line))
+    gc.freeze()  # Collecting torch's objects on the way out takes about a second.
 
 
 def _describe() -> dict[str, Any]:

@@ -14,6 +14,8 @@ def load(name: str, device: str, dtype: torch.dtype) -> Any:
     keyword = "torch_dtype" if transformers.__version__.startswith("4.") else "dtype"
     options: dict[str, Any] = {keyword: dtype, "trust_remote_code": False}
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
+    # A model's own settings can ask for sampling, beams, an early end, or a static cache, which compiles on a GPU.
+    model.generation_config = transformers.GenerationConfig()
     return model.to(device).eval()
 
 
@@ -27,9 +29,8 @@ def experiment(
         raise ValueError(f"this model takes {limit} tokens at most, so lower --size or --tokens.")
     prompt = torch.randint(network.get_input_embeddings().num_embeddings, shape, device=device)
     mask = torch.ones_like(prompt)
-    settings = {"min_new_tokens": tokens, "max_new_tokens": tokens, "do_sample": False, "pad_token_id": 0}
 
     def request() -> object:
-        return network.generate(prompt, attention_mask=mask, use_cache=cached, **settings)
+        return network.generate(prompt, attention_mask=mask, use_cache=cached, max_new_tokens=tokens)
 
     yield request
