@@ -9,6 +9,7 @@ import sys
 
 import jsonschema
 import pytest
+import safetensors.torch
 import torch
 from msgspec.structs import replace
 from support import GPU_FIXTURES, ROOT
@@ -28,7 +29,7 @@ COMMANDS = [
 HURRIED = """
 from torchwhy.cli.main import main
 from torchwhy.lab import bench, sweep
-bench.TRIAL_SECONDS, sweep.BUDGET_SECONDS = 0.4, 3
+bench.TRIAL_SECONDS, sweep.BUDGET_SECONDS = 0.4, 1.5
 main()
 """
 
@@ -45,7 +46,7 @@ def tutorial(folder):
     def run(word, *more):
         (command,) = (command for command in COMMANDS if word in command[-1:] or [word] == command[:1] != ["lab"])
         start = ["-m", "torchwhy"] if word == "small" else ["-c", HURRIED]
-        environment = {**os.environ, "COLUMNS": "100", "HF_HUB_OFFLINE": "1"}
+        environment = {**os.environ, "COLUMNS": "100", "HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
         done = subprocess.run(
             [sys.executable, *start, *command, *map(str, more)],
             cwd=folder,
@@ -78,7 +79,7 @@ def test_the_list_of_labs(tutorial):
 def test_a_small_product_is_overhead_and_keeps_its_files(tutorial, folder):
     text = tutorial("small")
     assert text.startswith("Question: ") and "Answer: Overhead-bound" in text
-    assert "matmul_add > aten::matmul > aten::mm" in text and "Self CPU" in text
+    assert "matmul_add > aten::matmul > aten::mm" in text and "Self CPU leaves out" in text
     assert "own work" not in text and "first 10 µs" in text
     kept = folder / "small" / "16_fp32_warm_eager"
     assert "aten::mm" in kept.with_suffix(".txt").read_text()
@@ -91,7 +92,7 @@ def test_a_small_product_is_overhead_and_keeps_its_files(tutorial, folder):
 
 @pytest.mark.alone
 def test_a_large_product_is_compute_in_the_json_of_explain(tutorial):
-    answer = tutorial("large", "--json", *["--size", 4096] * GPU)
+    answer = tutorial("large", "--json", "--size", 4096 if GPU else 1024)
     jsonschema.validate(answer, json.loads((ROOT / "docs" / "explain.schema.json").read_text()))
     assert answer["verdict"] == "compute" and answer["lab"]["answer"].startswith("Compute-bound")
 
@@ -116,7 +117,6 @@ def test_a_crossover_is_claimed_only_where_there_is_one(verdicts, crossover):
     assert find_crossover([8, 16, 32], [words[letter] for letter in verdicts]) == crossover
 
 
-@pytest.mark.alone
 def test_a_cold_start_and_what_compiling_changes(tutorial):
     answer = tutorial("cold", "--json")
     assert (answer["steps"][0]["number"], answer["steps"][0]["status"]) == (0, "cold")
@@ -125,44 +125,40 @@ def test_a_cold_start_and_what_compiling_changes(tutorial):
     assert GPU or said["What compiling changed"].startswith("Fused in the dispatcher only")
 
 
-@pytest.mark.alone
 def test_a_linear_layer_has_no_addition(tutorial):
     text = tutorial("linear", "--no-compile")
     assert "Answer: No. There is no aten::add" in text and "compil" not in text
     assert re.search(r"Only metadata [^.]*aten::t\b", text) and "is the bound once it takes 25%" in text
 
 
-@pytest.mark.alone
 def test_an_mlp_is_really_fused(tutorial):
     assert re.search(r"Compiling fused aten::(gelu|mul) and aten::(mul|gelu)", tutorial("mlp"))
     assert re.search(r"In B: Fused in the kernel: .*_fused_\w*gelu_mul", tutorial("diff"))
 
 
-@pytest.mark.alone
 def test_attention_against_each_backend(tutorial):
-    said = points(tutorial("attention", "--json"))
+    said = points(tutorial("attention", "--json", *["--size", 256] * (not GPU)))
     assert "It is not fused" in said["The math backend"] and "masked_fill" in said["By hand"]
     assert GPU or ("It is fused" in said["The flash backend"] and "efficient, cudnn" in said["Not available"])
 
 
 @pytest.mark.alone
 def test_a_starved_loop_and_its_fix(tutorial):
-    answer = tutorial("loader", "--json")
+    answer = tutorial("loader", "--json", "--batch", 8)
     assert (answer["verdict"], answer["findings"][0]["rule"]) == ("input", "dataloader-wait")
     starved, fed = (trial["name"] for trial in answer["lab"]["trials"])
     assert starved == "no workers" and answer["findings"][0]["assumption"].startswith(fed)
     assert "next(batches)" in tutorial("explain")
 
 
-@pytest.mark.alone
 def test_a_language_model_with_and_without_its_cache(tutorial, folder):
-    import transformers
-
-    config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=50, bos_token_id=0, eos_token_id=0)
-    model = transformers.GPT2LMHeadModel(config)
-    model.generation_config.update(num_beams=2, max_time=1e-9)
-    model.save_pretrained(folder / "model")
-    answer = tutorial("llm", "--json", "--model", folder / "model")
+    # Written by hand, since importing transformers takes seconds. It makes up the weights that are missing.
+    (model := folder / "model").mkdir()
+    sizes = {"n_layer": 1, "n_head": 2, "n_embd": 16, "vocab_size": 50, "bos_token_id": 0, "eos_token_id": 0}
+    (model / "config.json").write_text(json.dumps({"model_type": "gpt2", **sizes}))
+    (model / "generation_config.json").write_text(json.dumps({"num_beams": 2, "max_time": 1e-9}))
+    safetensors.torch.save_file({"wte.weight": torch.randn(50, 16)}, model / "model.safetensors")
+    answer = tutorial("llm", "--json", "--model", model)
     assert answer["generation"]["new_tokens"] == 8 and "prefill" in answer["lab"]["answer"]
     assert "whole sequence again" in points(answer)["The cache"]
     assert "no-kv-cache" not in [finding["rule"] for finding in answer["findings"]]

@@ -27,7 +27,7 @@ def attention(bench: Bench, choices: Choices) -> Lesson:
             refused[name] = failure.reason
     fastest = min(backends, key=lambda trial: trial.explanation.step_ms, default=None)
     points = [_by_hand(by_hand, shape, dtype), *(_backend(trial, by_hand, dtype) for trial in backends)]
-    points += _refusals(refused, f"{dtype} at this shape" if bench.machine.gpu else "a CPU")
+    points += _refusals(refused, f"{dtype} at this shape on this GPU" if bench.machine.gpu else "a CPU")
     return Lesson(
         setup=f"causal attention over {shape[2]:,} tokens, batch {shape[0]}, {heads} heads of {HEAD_WIDTH}, in {dtype}",
         trials=[by_hand, *backends],
@@ -83,7 +83,7 @@ def _refusals(refused: dict[str, str], where: str) -> Iterator[Point]:
     if lacking := [
         name for name, reason in refused.items() if "No available kernel" in reason or "No viable" in reason
     ]:
-        yield Point("Not available", f"PyTorch has no kernel here, for {where}, in these backends: {listed(lacking)}.")
+        yield Point("Not available", f"These backends have no kernel for {where}: {listed(lacking)}.")
     for name, reason in refused.items():
         if name not in lacking:
             yield Point(f"The {name} backend", f"It failed here. {reason}")

@@ -25,6 +25,7 @@ TRIAL_SECONDS = 40
 MAX_REASON = 300
 MAX_ATTEMPTS, RETRY_SECONDS = 4, 3
 RETRY_ABOVE, DISTURBED_ABOVE = 1.1, 1.4
+TINY_WORK = 2**21  # multiplications
 CROWDED_SHARE = 0.25  # of the trial, that one of its threads waited for a core
 
 
@@ -44,6 +45,10 @@ class Machine(msgspec.Struct, frozen=True):
     def dtype(self) -> str:
         """The one that the hardware is built for."""
         return "bf16" if self.bf16 else "fp16" if self.gpu else "fp32"
+
+    def threads_for(self, multiplications: int) -> int | None:
+        """Tiny work gains nothing from threads, and one that waits for a core would pass for a long kernel."""
+        return 1 if multiplications <= TINY_WORK and not self.gpu else None
 
 
 class Bench:
@@ -87,6 +92,7 @@ class Bench:
         options: Mapping[str, object],
         steps: Literal["even", "uneven", "cold", "found"] = "even",
         seconds: float | None = None,
+        threads: int | None = None,
     ) -> Trial:
         """Record one trial. `name` names its files, and `options` go to the job.
 
@@ -96,7 +102,13 @@ class Bench:
         self.tell(f"recording {title}")
         seconds = TRIAL_SECONDS if seconds is None else seconds
         folder, begun = self.folder / name, time.monotonic()
-        order = {"folder": str(folder.absolute()), "dtype": dtype, "steps": steps, "seconds": seconds}
+        order = {
+            "folder": str(folder.absolute()),
+            "dtype": dtype,
+            "steps": steps,
+            "seconds": seconds,
+            "threads": threads,
+        }
         facts: dict[str, Any] = {}
         for attempt in range(1, MAX_ATTEMPTS + 1):
             with suppress(BrokenPipeError):

@@ -68,9 +68,10 @@ def run_lab(
     with Bench(python, lab.job, folder, on_progress) as bench:
         lesson = lab.teach(bench, choices)
     if bench.disturbed:
+        titles = listed([f'"{title}"' for title in bench.disturbed])
         warning = (
-            f"Careful: other work on this machine seems to have held up {listed(bench.disturbed)}, so the figures "
-            "below may mislead. Run the lab again when it is quiet."
+            f"Careful: other work on this machine seems to have held up the recording of {titles}, so these figures "
+            "may mislead. Run the lab again when it is quiet."
         )
         lesson = msgspec.structs.replace(lesson, warning=warning)
     # The subject comes last, since `explain` of the whole folder reads its newest trace.

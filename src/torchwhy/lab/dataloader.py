@@ -17,7 +17,7 @@ WORKERS_WITHOUT_FORECAST = 4
 def dataloader(bench: Bench, choices: Choices) -> Lesson:
     batch = choices.batch or 16
     options = {"batch": batch, "width": 512 if bench.machine.gpu else 32}
-    starved = bench.run("workers-0", "no workers", "fp32", {**options, "workers": 0}, "uneven")
+    starved = bench.run("workers-0", "no workers", "fp32", {**options, "workers": 0})
     finding = next((each for each in starved.explanation.findings if each.rule == "dataloader-wait"), None)
     workers = choices.workers or _assumed_workers(finding) or WORKERS_WITHOUT_FORECAST
     fed = bench.run(f"workers-{workers}", counted(workers, "worker"), "fp32", {**options, "workers": workers}, "uneven")

@@ -14,9 +14,11 @@ MLP_TOKENS = 128
 
 def linear(bench: Bench, choices: Choices) -> Lesson:
     shape = [choices.batch or 1024, choices.size or 32]
-    trials, points = _eager_and_compiled(bench, choices, False, shape)
+    threads = bench.machine.threads_for(2 * shape[0] * shape[1] ** 2)
+    trials, points = _eager_and_compiled(bench, choices, False, shape, threads)
     return Lesson(
-        setup=f"nn.Linear({shape[1]}, {2 * shape[1]}) on {shape[0]:,} rows in {choices.dtype or bench.machine.dtype}",
+        setup=f"nn.Linear({shape[1]}, {2 * shape[1]}) on {shape[0]:,} rows in {choices.dtype or bench.machine.dtype}"
+        + ", with one thread" * bool(threads),
         trials=trials,
         subject=trials[-1] if choices.compile else trials[0],
         shown=trials,
@@ -43,11 +45,13 @@ def mlp(bench: Bench, choices: Choices) -> Lesson:
 
 
 def _eager_and_compiled(
-    bench: Bench, choices: Choices, gated: bool, shape: list[int]
+    bench: Bench, choices: Choices, gated: bool, shape: list[int], threads: int | None = None
 ) -> tuple[list[Trial], list[Point]]:
     def run(mode: str) -> Trial:
         dtype = choices.dtype or bench.machine.dtype
-        return bench.run(mode, mode, dtype, {"gated": gated, "shape": shape, "compiled": mode == "compiled"})
+        return bench.run(
+            mode, mode, dtype, {"gated": gated, "shape": shape, "compiled": mode == "compiled"}, threads=threads
+        )
 
     eager = run("eager")
     points = [*observations.views(eager), *observations.kernels(eager)]

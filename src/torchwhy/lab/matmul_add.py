@@ -18,13 +18,14 @@ def matmul_add(bench: Bench, choices: Choices) -> Lesson:
         return sweep(bench, choices)
     size, dtype = choices.size or 64, choices.dtype or bench.machine.dtype
     warmup, compiled = choices.warmup is not False, bool(choices.compile)
+    threads = bench.machine.threads_for((choices.batch or 1) * size**3)
 
     def run(compiled: bool, warmup: bool) -> Trial:
         mode, start = "compiled" if compiled else "eager", "warm" if warmup else "cold"
         name = "_".join([_shape(choices.batch, size, "x"), dtype, start, mode])
         title = mode if warmup else f"{mode}, cold"
         options = {"size": size, "batch": choices.batch, "compiled": compiled}
-        return bench.run(name, title, dtype, options, "even" if warmup else "cold")
+        return bench.run(name, title, dtype, options, "even" if warmup else "cold", threads=threads)
 
     # The subject goes first, since only the first trial of a process starts cold. A cold one is too short to
     # be timed without the profiler, so the answer comes from a warm one.
@@ -35,7 +36,8 @@ def matmul_add(bench: Bench, choices: Choices) -> Lesson:
     if steady.explanation.verdict == "overhead" and size < 2048:
         further = f"--size {4096 if bench.machine.gpu else 2048}"
     return Lesson(
-        setup=f"torch.add(torch.matmul(x, w), b) on {_shape(choices.batch, size, ' x ')} x {size} tensors in {dtype}",
+        setup=f"torch.add(torch.matmul(x, w), b) on {_shape(choices.batch, size, ' x ')} x {size} tensors in {dtype}"
+        + ", with one thread" * bool(threads),
         trials=list(dict.fromkeys(filter(None, [eager, subject, steady]))),
         subject=subject,
         shown=[steady],

@@ -81,6 +81,8 @@ def regime(trial: Trial) -> str:
         if trial.on_gpu and not trial.ms("overhead"):
             rest = "The CPU queues each kernel while the last one still runs, so cheaper calls would win nothing."
         return f"Compute-bound. Of a step of {step}, {compute} is {work}. {rest}"
+    if explanation.verdict == "unknown":  # Its summary would point to options that only `run` has.
+        return "This recording gives no verdict. Run the lab again when the machine is quiet."
     return f"Neither, in this run. {explanation.summary}"
 
 

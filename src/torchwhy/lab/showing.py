@@ -17,6 +17,10 @@ from torchwhy.wording import counted, duration, percent, printable
 LESSON_PAGE = "lesson.html"
 TABLE_ROWS, CHAIN_ROWS = 8, 14
 _BAR = 20
+_TABLE_KEY = (
+    "Self CPU leaves out the operators that a row calls, and CPU total includes them. Both are sums over all calls. "
+    "ProfilerStep* is the whole step, and its self time is what lies between operators."
+)
 
 
 def lesson_text(question: str, lesson: Lesson, style: Style) -> str:
@@ -56,10 +60,11 @@ def _exhibits(lesson: Lesson, style: Style) -> Iterator[tuple[str, str]]:
     def rows(trial: Trial, limit: int, tree: bool) -> str:
         return table_text(trial.table(tree=tree), style, limit).partition("\n\n")[0]
 
+    key = [style.paint(line, "dim") for line in style.wrap(_TABLE_KEY)]
     for trial in lesson.shown:
         about = f"{trial.title}, {counted(len(trial.steps), 'profiled step')}"
         if trial is lesson.shown[0]:
-            yield f"The table ({about})", rows(trial, TABLE_ROWS, False)
+            yield f"The table ({about})", "\n".join([rows(trial, TABLE_ROWS, False), *key])
         yield f"The dispatch chain, with callees indented ({about})", rows(trial, CHAIN_ROWS, True)
 
 

@@ -132,7 +132,7 @@ class Fixes:
         is_on_trial = is_on_trial and self._bench.left_s > 1.1 * (self.best.run_seconds + rival.run_seconds)
         last = self.best.reports[-1]
         if ratio.outcome != "faster" and not is_on_trial:
-            return self._reject(candidate, speedup, "within the noise")
+            return self._reject(candidate, speedup, "but the runs vary too much to be sure")
         if last.ended and (winner.repaid_after or 0) > last.steps_run:
             setup = f"its set-up of {winner.setup_s:.0f} s needs {winner.repaid_after:,} steps to repay"
             return self._reject(candidate, speedup, f"{setup}, and the script makes {last.steps_run:,}")

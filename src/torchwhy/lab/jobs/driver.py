@@ -65,6 +65,8 @@ def _record(job: str, order: dict[str, Any]) -> dict[str, Any]:
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[order["dtype"]]
     fence: Callable[[], None] = torch.cuda.synchronize if gpu else torch.cpu.synchronize
     torch.manual_seed(0)
+    if order["threads"]:  # The same for all trials of a lab.
+        torch.set_num_threads(order["threads"])
     facts: dict[str, Any] = {}
     with _load(job).experiment("cuda" if gpu else "cpu", dtype, facts, **order["options"]) as step:
         fence()
