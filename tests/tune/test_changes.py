@@ -152,7 +152,11 @@ def test_late_losses_may_creep_apart_but_not_jump():
             "import torch\ncudnn.benchmark = False\nnet(x)",
             "import torch\ntorch.backends.cudnn.benchmark = True\nnet(x)",
         ),
-        ("tf32", "import torch\nnet(x)", 'import torch\ntorch.set_float32_matmul_precision("high")\nnet(x)'),
+        (
+            "tf32",
+            "import torch\nif exact:\n    matmul.allow_tf32 = False\nnet(x)",
+            "import torch\n{0}\nif exact:\n    {0}\nnet(x)".format('torch.set_float32_matmul_precision("high")'),
+        ),
     ],
 )
 def test_lines_are_printed_only_where_they_do_what_was_measured(tmp_path, name, source, expected):

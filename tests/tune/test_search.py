@@ -170,7 +170,7 @@ def test_a_script_without_a_seed_has_no_random_stream_to_keep(tune, iterable):
 
     result = tune(job, loader_first)
     assert names(result.changes) == ([] if iterable else ["workers"])
-    assert ("repeats every sample" if iterable else "as with another seed") in text(result)
+    assert ("repeats every sample" if iterable else "sets no seed") in text(result)
 
 
 @pytest.mark.parametrize("losses", [itertools.repeat(None), itertools.count(1.0)])

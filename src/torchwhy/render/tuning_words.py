@@ -51,8 +51,8 @@ def _results_sentence(change: Change) -> str:
         return f"Same results in the steps that were run{rounding}."
     if change.results == "unknown":
         return "Its results could not be compared."
-    if change.results == "random-stream":  # Its drift is that of any two seeds, and would only alarm.
-        return "The model sees other random numbers or batches, much as with another seed."
+    if change.results == "random-stream":  # The drift between other batches says nothing of the change.
+        return "Changes the random numbers or the batches that the model sees."
     if change.drift is None:
         return f"{_RESULTS[change.results]}; the drift could not be measured."
     size = percent(change.drift) if change.drift >= 0.02 else f"{change.drift * 100:.2g}%"

@@ -95,11 +95,13 @@ class Editor:
         return f"Put {code} before the loop.", [self._after_import(site, code) for site in self._models[:1]]
 
     def _for_setting(self, code: str, other_line: str) -> _Advised:
-        def edit(site: Site) -> Edit | None:
+        edits: list[Edit | None] = []
+        for site in self._models[:1]:
             other = self._statement(site, lambda node: re.match(other_line, ast.unparse(node)) is not None)
-            return self._rewrite(site, other, lambda _, pad: pad + code) or self._after_import(site, code)
-
-        return f"Put {code} before the loop, after any line that sets it otherwise.", map(edit, self._models[:1])
+            if other is None or other.col_offset:  # One inside a block may never run.
+                edits.append(self._after_import(site, code))
+            edits.append(self._rewrite(site, other, lambda _, pad: pad + code))
+        return f"Put {code} before the loop, after any line that sets it otherwise.", edits
 
     def _for_context(self, context: str) -> _Advised:
         fix = f"Call {self._model_names} under `with {context}:`{_at(self._models, ', at')}."

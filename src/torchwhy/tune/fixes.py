@@ -19,6 +19,7 @@ MAX_RUNS = 4  # of one candidate
 RESERVED_PAIRS = 2  # for the confirmation
 COMPILE_SECONDS = 20  # With less to spare, a compiler is not started for a finding,
 HUNCH_COMPILE_SECONDS = 60  # or without one.
+UNSEEDED = "The script sets no seed for torch, so those are new in each run anyway."
 REPEATED_SAMPLES = (
     "Each worker reads the whole of an IterableDataset, and so repeats every sample, unless the dataset splits itself "
     "by torch.utils.data.get_worker_info()."
@@ -42,7 +43,11 @@ class Winner(msgspec.Struct, frozen=True):
 
     def change(self, editor: Editor) -> Change:
         advice = editor.advise(self.candidate.name, self.candidate.value)
-        repeats_samples = _may_repeat_samples(self.candidate, self.variant.reports[0].job)
+        caution = advice.caution
+        if _may_repeat_samples(self.candidate, self.variant.reports[0].job):
+            caution = REPEATED_SAMPLES
+        elif self.results == "random-stream" and self.is_safe:
+            caution = f"{UNSEEDED} {caution or ''}".strip()
         return Change(
             name=self.candidate.name,
             value=self.candidate.value,
@@ -54,7 +59,7 @@ class Winner(msgspec.Struct, frozen=True):
             drift=self.drift,
             fix=advice.fix,
             edits=advice.edits,
-            caution=REPEATED_SAMPLES if repeats_samples else advice.caution,
+            caution=caution,
             compile_s=self.setup_s,
             repaid_after_steps=self.repaid_after,
         )

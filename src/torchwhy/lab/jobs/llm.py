@@ -15,7 +15,7 @@ def load(name: str, device: str, dtype: torch.dtype) -> Any:
     options: dict[str, Any] = {keyword: dtype, "trust_remote_code": False}
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, **options)
     # A model's own settings can ask for sampling, beams, an early end, or a static cache, which compiles on a GPU.
-    model.generation_config = transformers.GenerationConfig()
+    model.generation_config = transformers.GenerationConfig()  # type: ignore[no-untyped-call]
     return model.to(device).eval()
 
 
