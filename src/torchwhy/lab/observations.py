@@ -114,9 +114,9 @@ def self_and_total(trial: Trial) -> Iterator[Point]:
 
 
 def chain(trial: Trial) -> Iterator[Point]:
-    """The heaviest path through the tree."""
-    rows = trial.per_step(tree=True)
-    weight = "device_total" if trial.on_gpu else "cpu_total"
+    """The heaviest path through the tree, by the median call: one that was held up can outweigh all the rest."""
+    rows = trial.per_step(tree=True, sort="median")
+    weight = "median_device_us" if trial.on_gpu else "median_cpu_us"
     path = rows[:1]
     for row in rows[1:]:
         if row["depth"] != len(path):
