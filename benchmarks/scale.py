@@ -40,7 +40,7 @@ print(count, read - start, time.perf_counter() - read)
 TIME_COMBINING = """
 import pickle, resource, sys, time, msgspec, torchwhy
 from torchwhy.analysis.scope import Scope
-from torchwhy.results.job import RankComparison, reduce_rank
+from torchwhy.results.ranks import RankComparison, reduce_rank
 sent = pickle.dumps(reduce_rank(torchwhy.load(sys.argv[1]).events, Scope()))
 start, ranks = time.perf_counter(), []
 for rank in range(10_000):

@@ -10,9 +10,9 @@ from support import GPU_FIXTURES, ROOT
 
 from torchwhy import TorchwhyError, diff, explain
 from torchwhy.render.comparison_words import holder_rows
-from torchwhy.results.comparison import MemoryPart
+from torchwhy.results.diff.comparison import MemoryPart
+from torchwhy.results.diff.finding_changes import finding_changes
 from torchwhy.results.explanation import Finding, Where
-from torchwhy.results.finding_changes import finding_changes
 
 SPLITS = ["by_cause", "by_phase", "by_line", "by_module", "by_operator"]
 HOSTILE = "\x1b[2J<img src=x onerror=alert(1)>|[a](http://b)"

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from torchwhy.analysis.noise import Timing, time_ratio
+from torchwhy.analysis.diff.noise import Timing, time_ratio
 
 
 def runs(rng, count, ms, drift):

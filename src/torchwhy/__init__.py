@@ -27,21 +27,21 @@ __all__ = [
 
 TYPE_CHECKING = False  # typing itself is slow to import
 if TYPE_CHECKING:
-    from torchwhy.api.compared import Comparison
-    from torchwhy.api.comparing import diff
     from torchwhy.api.cycles import handler
+    from torchwhy.api.diff import diff
     from torchwhy.api.export import export
     from torchwhy.api.labels import label
-    from torchwhy.api.lookup import what
     from torchwhy.api.reading import critical_path, efficiency, explain, load, table
     from torchwhy.api.recording import profile
     from torchwhy.api.report import Report, report
     from torchwhy.api.shown import Efficiency, Explanation, Table
+    from torchwhy.api.shown_comparison import Comparison
+    from torchwhy.api.what import what
     from torchwhy.errors import TorchwhyError
     from torchwhy.trace.public import Trace
 
 _HOMES = {
-    "Comparison": "api.compared",
+    "Comparison": "api.shown_comparison",
     "Efficiency": "api.shown",
     "Explanation": "api.shown",
     "Report": "api.report",
@@ -49,7 +49,7 @@ _HOMES = {
     "TorchwhyError": "errors",
     "Trace": "trace.public",
     "critical_path": "api.reading",
-    "diff": "api.comparing",
+    "diff": "api.diff",
     "efficiency": "api.reading",
     "explain": "api.reading",
     "export": "api.export",
@@ -60,7 +60,7 @@ _HOMES = {
     "profile": "api.recording",
     "report": "api.report",
     "table": "api.reading",
-    "what": "api.lookup",
+    "what": "api.what",
 }
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from torchwhy.api.paths import as_path
 from torchwhy.errors import TorchwhyError
-from torchwhy.read.job import Job
 from torchwhy.read.load import load_events, load_input
+from torchwhy.read.rank_readers import RankReaders
 
 if TYPE_CHECKING:
     import polars as pl
@@ -74,8 +74,8 @@ def examine(
     from torchwhy.results import explain
     from torchwhy.results.machine import Machine
 
-    if isinstance(found, Job):
-        from torchwhy.api.jobs import examine_job
+    if isinstance(found, RankReaders):
+        from torchwhy.api.ranks import examine_job
 
         return examine_job(found, Scope(as_text(steps), device), Machine(**machine), cluster)
     return explain.examine(found, Scope(as_text(steps), device), Machine(**machine))
@@ -101,8 +101,8 @@ def table(
     from torchwhy.results.table import Query, tabulate
 
     scope = Scope(as_text(steps), device, phase)
-    if isinstance(found, Job):
-        from torchwhy.api.jobs import tabulate_job
+    if isinstance(found, RankReaders):
+        from torchwhy.api.ranks import tabulate_job
 
         return Table.of(tabulate_job(found, scope, Query(by or "operator", sort, contains, tree), cluster))
     by = by or ("operator" if found.has_timings else "memory")
@@ -148,7 +148,7 @@ def _load_slow_modules() -> None:
     import_module("torchwhy.api.shown")
 
 
-def _input(source: Source, rank: int | None) -> "Events | Job":
+def _input(source: Source, rank: int | None) -> "Events | RankReaders":
     if isinstance(source, str | os.PathLike):
         return load_input(as_path(source), rank, _load_slow_modules)
     return _events(source, rank)

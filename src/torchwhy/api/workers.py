@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from torchwhy import progress
 from torchwhy.cores import may_fork, may_spawn, usable_cores
 from torchwhy.errors import TorchwhyError
-from torchwhy.read.job import Job
+from torchwhy.read.rank_readers import RankReaders
 
 if TYPE_CHECKING:
     from torchwhy.trace.events import Events
@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.2
 
 
 def map_ranks(
-    function: Callable[["Events"], _Result], job: Job, cluster: str | None
+    function: Callable[["Events"], _Result], job: RankReaders, cluster: str | None
 ) -> Generator[tuple[int, _Result | TorchwhyError], None, None]:
     """In the order of the ranks. One that cannot be read gives its error, and the rest go on."""
     with _executor(job, cluster) as executor:
@@ -76,7 +76,7 @@ def _result(future: "Future[_Result | TorchwhyError]", cluster: str | None) -> _
 
 
 @contextmanager
-def _executor(job: Job, cluster: str | None) -> Iterator[Executor]:
+def _executor(job: RankReaders, cluster: str | None) -> Iterator[Executor]:
     if cluster is not None and not job.merged:
         with _dask_executor(cluster) as executor:
             yield executor
@@ -114,7 +114,7 @@ def _dask_executor(address: str) -> Iterator[Executor]:
         raise TorchwhyError(f"The Dask scheduler at {address} went away. Check its log and its time limit.") from error
 
 
-def _local_workers(job: Job) -> int:
+def _local_workers(job: RankReaders) -> int:
     if job.merged or not (may_fork() or may_spawn.get()):
         return 1
     fitting = MEMORY_SHARE * _memory_bytes() / (BYTES_PER_WORKER + BYTES_PER_TEXT_BYTE * job.largest_bytes)

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+import torchwhy
 from torchwhy.cli import options, output
 from torchwhy.errors import TorchwhyError
 
@@ -47,12 +48,11 @@ def diff(
     **wanted: Any,
 ) -> None:
     """Say whether B is faster or slower than A, and what changed."""
-    from torchwhy.api import comparing
     from torchwhy.api.saving import Inputs, save_text
 
     fail_if_slower = None if gate is None else _percentage(gate)
     target = Inputs(None, []).output(file, "diff") if file else None
-    result = comparing.diff([a, *more_a], [b, *more_b], **wanted)
+    result = torchwhy.diff([a, *more_a], [b, *more_b], **wanted)
     from torchwhy.render.comparison_text import comparison_text
 
     if target:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from torchwhy.analysis.fusion import ATTENTION
+from torchwhy.analysis.diff.fusion import ATTENTION
 from torchwhy.knowledge.kernels import short_name
 from torchwhy.lab import observations
 from torchwhy.lab.bench import Bench, TrialFailed

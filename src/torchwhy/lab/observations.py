@@ -9,7 +9,7 @@ from torchwhy.knowledge.kernels import family_of, parts_of, short_name
 from torchwhy.knowledge.operators import is_view
 from torchwhy.lab.lesson import Point
 from torchwhy.lab.trial import Trial
-from torchwhy.results.comparison import Comparison
+from torchwhy.results.diff.comparison import Comparison
 from torchwhy.wording import duration, how_many, listed, percent, times
 
 PRODUCTS = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm")

@@ -10,7 +10,7 @@ from torchwhy.lab.observations import legend
 from torchwhy.lab.trial import Trial
 from torchwhy.render import formats
 from torchwhy.render.plot import Axis, Series
-from torchwhy.render.style import Style, bar, fit
+from torchwhy.render.style import Style, bar, fit, paragraphs
 from torchwhy.render.table_text import table_text
 from torchwhy.wording import counted, duration, percent, printable
 
@@ -24,9 +24,6 @@ _TABLE_KEY = (
 
 
 def lesson_text(question: str, lesson: Lesson, style: Style) -> str:
-    def bold(lines: list[str]) -> list[str]:
-        return [style.paint(line, "bold") for line in lines]
-
     folder = lesson.subject.folder.parent
     names = [trial.folder.name for trial in lesson.trials]
     stem = names[0] if len(names) == 1 else "NAME"
@@ -39,15 +36,14 @@ def lesson_text(question: str, lesson: Lesson, style: Style) -> str:
         ),
     ]
     sections = [
-        bold(style.wrap(question, "Question: ")) + style.wrap(_setup(lesson), "Measured: "),
-        *([*bold(style.wrap(heading)), *body.splitlines()] for heading, body in _exhibits(lesson, style)),
+        style.wrap(question, "Question: ", look="bold") + style.wrap(_setup(lesson), "Measured: "),
+        *([*style.wrap(heading, look="bold"), *body.splitlines()] for heading, body in _exhibits(lesson, style)),
         _results(lesson, style),
-        [style.paint(line, "yellow") for line in style.wrap(lesson.warning)]
-        + bold(style.wrap(lesson.answer, "Answer: ")),
+        style.wrap(lesson.warning, look="yellow") + style.wrap(lesson.answer, "Answer: ", look="bold"),
         *([style.paint(point.topic, "cyan"), *style.wrap(point.text, "  ")] for point in lesson.points),
         [*(style.paint(line, "dim") for line in kept), f"Next: torchwhy {lesson.next_command}"],
     ]
-    return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections)
+    return paragraphs(sections)
 
 
 def _setup(lesson: Lesson) -> str:
@@ -60,7 +56,7 @@ def _exhibits(lesson: Lesson, style: Style) -> Iterator[tuple[str, str]]:
     def rows(trial: Trial, limit: int, tree: bool) -> str:
         return table_text(trial.table(tree=tree), style, limit).partition("\n\n")[0]
 
-    key = [style.paint(line, "dim") for line in style.wrap(_TABLE_KEY)]
+    key = style.wrap(_TABLE_KEY, look="dim")
     for trial in lesson.shown:
         about = f"{trial.title}, {counted(len(trial.steps), 'profiled step')}"
         if trial is lesson.shown[0]:
@@ -83,7 +79,7 @@ def _results(lesson: Lesson, style: Style) -> list[str]:
         step = f"{duration(times[row]):>8} {style.paint(bar(length / max(lengths), size), 'blue')}"
         compute = f"{percent(trial.share('compute')):>4} {style.paint(bar(trial.share('compute'), size), 'green')}"
         lines.append(f"{fit(trial.title, width)}{step}  {compute}  {trial.explanation.verdict}")
-    return [*lines, *(style.paint(line, "dim") for line in style.wrap(legend(lesson.subject)))]
+    return [*lines, *style.wrap(legend(lesson.subject), look="dim")]
 
 
 def lesson_html(question: str, lesson: Lesson) -> str:

@@ -5,11 +5,11 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from torchwhy.analysis.launches import Launches, launches_of
+from torchwhy.analysis.diff.launches import Launches, launches_of
 from torchwhy.api import reading
-from torchwhy.api.compared import Comparison
-from torchwhy.api.comparing import diff
+from torchwhy.api.diff import diff
 from torchwhy.api.shown import Table
+from torchwhy.api.shown_comparison import Comparison
 from torchwhy.errors import TorchwhyError
 from torchwhy.results.explain import Examined
 from torchwhy.trace.public import Trace

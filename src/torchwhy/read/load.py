@@ -11,8 +11,8 @@ import msgspec
 
 from torchwhy.errors import TorchwhyError
 from torchwhy.read.decode import DecodedFile, decode_file, text_bytes
-from torchwhy.read.job import Job
 from torchwhy.read.lookalikes import IsPickle
+from torchwhy.read.rank_readers import RankReaders
 from torchwhy.read.ranks import choose_rank
 from torchwhy.trace.kinds import Note
 from torchwhy.wording import counted
@@ -29,24 +29,24 @@ RUN_FILE = "run.json"
 def load_events(path: Path, rank: int | None = None, meanwhile: Callable[[], object] = lambda: None) -> "Events":
     """Of several ranks, the wanted one or else the lowest."""
     found = load_input(path, rank, meanwhile)
-    return _one_rank(path, found, rank) if isinstance(found, Job) else found
+    return _one_rank(path, found, rank) if isinstance(found, RankReaders) else found
 
 
-def load_input(path: Path, rank: int | None, meanwhile: Callable[[], object]) -> "Events | Job":
+def load_input(path: Path, rank: int | None, meanwhile: Callable[[], object]) -> "Events | RankReaders":
     """`meanwhile` is for the caller's own slow imports, which run while other cores decode."""
     found = _find(path, rank, meanwhile)
-    if isinstance(found, Job) and (rank is not None or len(found.readers) == 1):
+    if isinstance(found, RankReaders) and (rank is not None or len(found.readers) == 1):
         return _one_rank(path, found, rank)
     return found
 
 
-def _one_rank(path: Path, job: Job, rank: int | None) -> "Events":
+def _one_rank(path: Path, job: RankReaders, rank: int | None) -> "Events":
     events = job.read(choose_rank(path, list(job.readers), rank) or 0)
     events.health += job.notes
     return events
 
 
-def _find(path: Path, rank: int | None, meanwhile: Callable[[], object]) -> "Events | Job":
+def _find(path: Path, rank: int | None, meanwhile: Callable[[], object]) -> "Events | RankReaders":
     if (run := _find_run(path if path.name == RUN_FILE else path / RUN_FILE)) is not None:
         return run
     if os.path.isdir(path):
@@ -63,7 +63,7 @@ def _find(path: Path, rank: int | None, meanwhile: Callable[[], object]) -> "Eve
     return load_snapshot(path)
 
 
-def _find_run(manifest: Path) -> Job | None:
+def _find_run(manifest: Path) -> RankReaders | None:
     if not os.path.isfile(manifest):
         return None
     from torchwhy.read.manifest import is_manifest
@@ -81,16 +81,16 @@ def _decode(path: Path, meanwhile: Callable[[], object]) -> DecodedFile:
     return decode_file(path, load_modules)
 
 
-def _split(files: list[DecodedFile], rank: int | None) -> "Events | Job":
+def _split(files: list[DecodedFile], rank: int | None) -> "Events | RankReaders":
     from torchwhy.read.assemble import Assembly
 
     assembly = Assembly(files)
     if len(assembly.ranks) < 2:
         return assembly.events(rank)
-    return Job({rank: partial(assembly.events, rank) for rank in assembly.ranks}, 0, merged=True)
+    return RankReaders({rank: partial(assembly.events, rank) for rank in assembly.ranks}, 0, merged=True)
 
 
-def _find_in_folder(folder: Path, rank: int | None, meanwhile: Callable[[], object]) -> "Events | Job":
+def _find_in_folder(folder: Path, rank: int | None, meanwhile: Callable[[], object]) -> "Events | RankReaders":
     from torchwhy.read.folder import list_traces
 
     listing = list_traces(folder)
@@ -101,11 +101,11 @@ def _find_in_folder(folder: Path, rank: int | None, meanwhile: Callable[[], obje
     if ranked and (listing.newest_has_rank or rank is not None) and len(listing.ranks) > 1:
         readers = {number: partial(_read_rank, _absolute(choice), number) for number, choice in ranked.items()}
         largest = max(sum(map(text_bytes, (choice.newest, *choice.siblings))) for choice in ranked.values())
-        return Job({**readers}, largest, listing.notes)
+        return RankReaders({**readers}, largest, listing.notes)
     number = next(iter(ranked)) if listing.newest_has_rank else None
     files, notes = _read_cycles(listing.ranks[number], meanwhile)
     found = _split(files, None if number is not None and files[0].header.rank is None else rank)
-    if isinstance(found, Job):
+    if isinstance(found, RankReaders):
         return msgspec.structs.replace(found, notes=[*listing.notes, *notes])
     if number is not None:
         found.rank, found.ranks = choose_rank(folder, [number], rank), [number]

@@ -11,10 +11,10 @@ from torchwhy.errors import TorchwhyError
 from torchwhy.read.assemble import Assembly
 from torchwhy.read.batch import interner
 from torchwhy.read.decode import decode_file
-from torchwhy.read.job import Job
 from torchwhy.read.line_log import LineLog, short_path, threads_in
 from torchwhy.read.manifest import Log, Manifest, Rank, Window, read_json, read_manifest
 from torchwhy.read.memory_only import without_timings
+from torchwhy.read.rank_readers import RankReaders
 from torchwhy.read.ranks import rank_in_name
 from torchwhy.trace import join
 from torchwhy.trace.arrays import NONE, Ints, take
@@ -32,7 +32,7 @@ LARGE_TENSOR_BYTES = 1 << 20
 UNMAPPED_BYTES_PER_NS = 5  # at the slowest
 
 
-def ranks_of_run(manifest_path: Path) -> Job:
+def ranks_of_run(manifest_path: Path) -> RankReaders:
     folder, manifest = manifest_path.parent.absolute(), read_manifest(manifest_path)
     failures = read_failures(folder, manifest)
     usable = {rank.rank: rank for rank in manifest.ranks if rank.own_traces or _windows(rank, "light")}
@@ -40,7 +40,7 @@ def ranks_of_run(manifest_path: Path) -> Job:
         notes = [*manifest.notes, *(note for rank in manifest.ranks[:1] for note in rank.notes)]
         raise TorchwhyError(" ".join(note.message for note in notes) or f"{folder} holds no recording.")
     if not usable:
-        return Job({min(failures): partial(_failure_only, manifest_path, failures[min(failures)])}, 0)
+        return RankReaders({min(failures): partial(_failure_only, manifest_path, failures[min(failures)])}, 0)
     # Each reader gets only its own rank's part of the manifest, since it may be sent to another process.
     common = msgspec.structs.replace(manifest, ranks=[])
     unrecorded = next((failure for number, failure in failures.items() if number not in usable), None)
@@ -48,7 +48,7 @@ def ranks_of_run(manifest_path: Path) -> Job:
         number: partial(_read_rank, folder, common, usable[number], failures.get(number, unrecorded))
         for number in sorted(usable)
     }
-    return Job({**readers}, TYPICAL_BYTES)
+    return RankReaders({**readers}, TYPICAL_BYTES)
 
 
 def _failure_only(path: Path, failure: Failure) -> Events:

@@ -2,7 +2,7 @@
 
 from torchwhy.render import comparison_words as words
 from torchwhy.render.page import render_page
-from torchwhy.results.comparison import Comparison
+from torchwhy.results.diff.comparison import Comparison
 from torchwhy.wording import how_many
 
 MAX_ROWS = 12

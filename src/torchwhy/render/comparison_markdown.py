@@ -2,7 +2,7 @@
 
 from torchwhy.render import comparison_words as words
 from torchwhy.render.markdown import code, table, text
-from torchwhy.results.comparison import Comparison
+from torchwhy.results.diff.comparison import Comparison
 
 MAX_ROWS = 6
 

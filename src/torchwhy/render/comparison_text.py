@@ -2,7 +2,7 @@
 
 from torchwhy.render import comparison_words as words
 from torchwhy.render.style import Style, fit, paragraphs
-from torchwhy.results.comparison import Comparison
+from torchwhy.results.diff.comparison import Comparison
 
 MAX_ROWS = 4
 MAX_KERNELS = 3

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from torchwhy.knowledge.kernels import parts_of, short_name
 from torchwhy.render import words
-from torchwhy.results.comparison import Change, Comparison, Kernel, MemoryPart, Side
+from torchwhy.results.diff.comparison import Change, Comparison, Kernel, MemoryPart, Side
+from torchwhy.results.diff.splits import DRIFT, UNPROFILED
 from torchwhy.results.explanation import Finding
-from torchwhy.results.splits import DRIFT, UNPROFILED
 from torchwhy.wording import counted, duration, how_many, last_folders, listed, scaled, size
 
 SMALLEST_SHARE = 0.005  # of the longer step

@@ -1,7 +1,7 @@
 """The answer of `tune` for the terminal, the speed-up first."""
 
 from torchwhy.render import tuning_words as words
-from torchwhy.render.style import Style, fit
+from torchwhy.render.style import Style, fit, paragraphs
 from torchwhy.render.words import place_phrase
 from torchwhy.results.tuning import Change, Edit, Fit, Tuning
 from torchwhy.wording import counted, printable
@@ -13,28 +13,24 @@ _SIGNS = {"-": "red", "+": "green", " ": "dim"}
 
 
 def tuning_text(tuning: Tuning, style: Style) -> str:
-    headline = _painted(style, tuning.summary, "bold")
+    headline = style.wrap(tuning.summary, look="bold")
     apart = [line for change in tuning.set_apart for line in _change("-", change, style)]
     sections = [
         headline + style.wrap(words.step_sentence(tuning)) + style.wrap(words.money_sentence(tuning)),
         *(_change(f"{number}.", change, style) for number, change in enumerate(tuning.changes, 1)),
-        apart and [f"{words.APART_HEADING}:", *apart, *_painted(style, words.APART_HINT, "dim")],
+        apart and [f"{words.APART_HEADING}:", *apart, *style.wrap(words.APART_HINT, look="dim")],
         _fit(tuning.fit, bool(tuning.changes), style) if tuning.fit else [],
         _rejected(tuning, style) + style.wrap(words.not_tried_sentence(tuning)),
         _findings(tuning, style),
-        [line for note in tuning.notes for line in _painted(style, note, "dim", "Note: ")],
+        [line for note in tuning.notes for line in style.wrap(note, "Note: ", look="dim")],
     ]
-    return "\n\n".join("\n".join(line.rstrip() for line in section) for section in sections if section)
-
-
-def _painted(style: Style, text: str, look: str, first: str = "") -> list[str]:
-    return [style.paint(line, look) for line in style.wrap(text, first)]
+    return paragraphs(sections)
 
 
 def _change(bullet: str, change: Change, style: Style) -> list[str]:
     title = f"{bullet:<3}{change.title}"
     return [
-        style.paint(title, "bold") + style.paint(f"  {words.times(change.speedup)}", "green"),
+        style.paint(title, "bold") + style.paint(f"  {words.speedup(change.speedup)}", "green"),
         *(_edits(change.edits, style) or style.wrap(change.fix, _INDENT)),
         *style.wrap(" ".join(words.remarks(change)), _INDENT),
     ]
@@ -67,7 +63,7 @@ def _fit(result: Fit, with_summary: bool, style: Style) -> list[str]:
         style.paint(line(head), "dim"),
         *map(line, shown),
         *more,
-        *(_painted(style, result.summary, "bold") if with_summary else []),
+        *(style.wrap(result.summary, look="bold") if with_summary else []),
         *_edits(result.edits, style),
         *(line for text in result.advice for line in style.wrap(text)),
     ]

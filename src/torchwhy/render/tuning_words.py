@@ -4,7 +4,7 @@ import difflib
 import textwrap
 
 from torchwhy.results.tuning import Change, Edit, Fit, Option, Rejected, Tuning
-from torchwhy.wording import amount, counted, duration, percent, scaled
+from torchwhy.wording import amount, counted, duration, percent, scaled, times
 
 APART_HEADING = "Faster, but not recommended, since the results may change"
 APART_HINT = "With --allow-drift these are kept too, and the search goes on from there."
@@ -14,15 +14,15 @@ _RESULTS = {
 }
 
 
-def times(speedup: float) -> str:
-    return f"{speedup:.2f}x"
+def speedup(ratio: float) -> str:
+    return f"{times(ratio)}x"
 
 
 def step_sentence(tuning: Tuning) -> str:
     effort = f"{counted(len(tuning.trials), 'timed run')} in {tuning.seconds:.0f} s"
     if tuning.speedup_range is None:
         return f"{duration(tuning.baseline_ms)} per step as it is ({effort})."
-    low, high = map(times, tuning.speedup_range)
+    low, high = map(speedup, tuning.speedup_range)
     basis = f"Confirmed in {tuning.confirming_runs} fresh runs" if tuning.confirming_runs else "Not confirmed"
     return f"From {duration(tuning.baseline_ms)} to {duration(tuning.tuned_ms)} per step. {basis}: {low} to {high}."
 
@@ -69,7 +69,7 @@ def edit_lines(edit: Edit) -> list[tuple[str, str]]:
 
 
 def rejection(rejected: Rejected) -> str:
-    return rejected.reason if rejected.speedup is None else f"{times(rejected.speedup)}, {rejected.reason}"
+    return rejected.reason if rejected.speedup is None else f"{speedup(rejected.speedup)}, {rejected.reason}"
 
 
 def not_tried_sentence(tuning: Tuning) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.collectives import Collectives, collectives_of
-from torchwhy.analysis.matching import Matched
+from torchwhy.analysis.ranks.matching import Matched
 from torchwhy.results import explanation as answer
 from torchwhy.results.measure import NS_PER_MS, Measured
 from torchwhy.trace.arrays import Floats, Mask, distinct, flag, groups

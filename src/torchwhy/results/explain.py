@@ -12,7 +12,7 @@ from torchwhy.analysis.money import cost_per_million
 from torchwhy.analysis.places import Spots
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.steps import Status
-from torchwhy.read.job import Job
+from torchwhy.read.rank_readers import RankReaders
 from torchwhy.results import explanation as answer
 from torchwhy.results.caveats import baseline_notes, caveats
 from torchwhy.results.communication import communication_of
@@ -25,7 +25,7 @@ from torchwhy.trace.arrays import distinct
 from torchwhy.trace.events import Events
 
 if TYPE_CHECKING:
-    from torchwhy.results.job import RankComparison
+    from torchwhy.results.ranks import RankComparison
 
 
 class Examined(msgspec.Struct, frozen=True):
@@ -40,7 +40,7 @@ class Examined(msgspec.Struct, frozen=True):
     machine: Machine
     # Where several ranks were compared, the rest is about a typical one.
     ranks: "RankComparison | None" = None
-    job: Job | None = None
+    job: RankReaders | None = None
 
 
 def examine(events: Events, scope: Scope, machine: Machine) -> Examined:

@@ -10,7 +10,7 @@ from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.distortion import Fit, fit_to_baseline
 from torchwhy.analysis.scope import Scope
 from torchwhy.results.explanation import Spread, Verdict
-from torchwhy.results.summary import judge
+from torchwhy.results.verdict import judge
 from torchwhy.trace.arrays import Floats, median
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Keyed

@@ -1,5 +1,5 @@
 from torchwhy.analysis.causes import Cause
-from torchwhy.analysis.lateness import Straggler
+from torchwhy.analysis.ranks.lateness import Straggler
 from torchwhy.rules.rule import Confidence, Described
 from torchwhy.wording import counted, duration
 

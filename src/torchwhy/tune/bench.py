@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from torchwhy.analysis.noise import Ratio, time_ratio
+from torchwhy.analysis.diff.noise import Ratio, time_ratio
 from torchwhy.api.reading import explain
 from torchwhy.errors import TorchwhyError
 from torchwhy.results.explanation import Explanation

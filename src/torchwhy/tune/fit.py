@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
-from torchwhy.analysis.noise import Ratio
+from torchwhy.analysis.diff.noise import Ratio
 from torchwhy.results.tuning import Edit, Fit, Option, Setting
 from torchwhy.tune.bench import Bench, Confirmation, Variant
 from torchwhy.wording import duration, scaled

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import msgspec
 
-from torchwhy.analysis.noise import Ratio
+from torchwhy.analysis.diff.noise import Ratio
 from torchwhy.results.explanation import Explanation
 from torchwhy.results.tuning import Change, Rejected, Results
 from torchwhy.tune.bench import CONFIRMING_PAIRS, Bench, Confirmation, Variant

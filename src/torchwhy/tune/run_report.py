@@ -4,7 +4,7 @@ from statistics import fmean
 
 import msgspec
 
-from torchwhy.analysis.noise import Timing
+from torchwhy.analysis.diff.noise import Timing
 
 Values = list[float | None]
 _EPSILONS: dict[str | None, float] = {"bfloat16": 2**-7, "float16": 2**-10, "tf32": 2**-10}

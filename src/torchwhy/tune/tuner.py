@@ -9,7 +9,8 @@ from statistics import fmean
 
 import msgspec
 
-from torchwhy.analysis.noise import Ratio
+from torchwhy.analysis.diff.noise import Ratio
+from torchwhy.analysis.money import cost_per_million
 from torchwhy.api.saving import save_text
 from torchwhy.errors import TorchwhyError
 from torchwhy.record.launch import program_name
@@ -31,7 +32,6 @@ HTML_FILE = "report.html"
 FIXES_SHARE = 0.45  # of the budget, when a batch size is searched too
 FEW_STEPS = 10
 CROWDED_SHARE = 0.2  # of the runs
-MS_PER_HOUR = 3_600_000
 
 
 def tune(command: list[str], goals: Goals, folder: Path, tell: Callable[[str], None]) -> Tuning:
@@ -198,7 +198,7 @@ class _Tuner:
         if (price := self._bench.goals.price) is None:
             return None
         job = self._bench.original.reports[0].job
-        per_ms = price * max(len(job.devices), job.ranks) * 1e6 / MS_PER_HOUR
+        per_ms = cost_per_million(1, price * max(len(job.devices), job.ranks))
         return Expense(baseline_ms * per_ms, [(baseline_ms - tuned_ms) * per_ms])
 
     def _caveats(self, interrupted: bool) -> Iterator[str]:

@@ -7,7 +7,7 @@ import msgspec
 from torchwhy.analysis.account import account_for
 from torchwhy.errors import TorchwhyError
 from torchwhy.results.explain import Examined
-from torchwhy.results.job import RankComparison
+from torchwhy.results.ranks import RankComparison
 from torchwhy.results.report.excerpt import Excerpt, choose_excerpt
 from torchwhy.results.report.lanes import Lanes
 from torchwhy.results.report.sheet import Sheet, Slices

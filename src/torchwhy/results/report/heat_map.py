@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from torchwhy.analysis.rank_summary import RankSummary
+from torchwhy.analysis.ranks.summary import RankSummary
 from torchwhy.trace.arrays import distinct
 
 MAX_ROWS, MAX_COLUMNS = 64, 48

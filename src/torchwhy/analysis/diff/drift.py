@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from torchwhy.analysis.breakdown import Cost, Pace, Task
-from torchwhy.analysis.noise import Ratio
+from torchwhy.analysis.diff.breakdown import Cost, Pace, Task
+from torchwhy.analysis.diff.noise import Ratio
 from torchwhy.trace.run import Site
 
 MIN_CONTROL_SHARE = 0.25  # of the host's time on each side

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import msgspec
 
-from torchwhy.analysis.line_pairs import pair_lines
-from torchwhy.results.blame import blame
-from torchwhy.results.comparison import Comparison, Side
-from torchwhy.results.differences import differences, hardware_of
+from torchwhy.analysis.diff.line_pairs import pair_lines
+from torchwhy.results.diff.blame import blame
+from torchwhy.results.diff.comparison import Comparison, Side
+from torchwhy.results.diff.differences import differences, hardware_of
+from torchwhy.results.diff.finding_changes import finding_changes
+from torchwhy.results.diff.judgement import judge_speed
+from torchwhy.results.diff.kernel_changes import kernel_changes, launch_remarks, wrapper_costs
+from torchwhy.results.diff.memory_changes import memory_change
+from torchwhy.results.diff.sides import Recording, Runs
+from torchwhy.results.diff.splits import Splitter
 from torchwhy.results.explain import Examined, examine
 from torchwhy.results.explanation import Generation
-from torchwhy.results.finding_changes import finding_changes
-from torchwhy.results.judgement import judge_speed
-from torchwhy.results.kernel_changes import kernel_changes, launch_remarks, wrapper_costs
-from torchwhy.results.memory_changes import memory_change
-from torchwhy.results.sides import Recording, Runs
-from torchwhy.results.splits import Splitter
 from torchwhy.trace.kinds import Note
 from torchwhy.wording import duration
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from torchwhy.analysis.noise import Outcome
+from torchwhy.analysis.diff.noise import Outcome
 from torchwhy.results.explanation import CauseKey, Finding, Verdict, Where
 from torchwhy.trace.kinds import Note
 

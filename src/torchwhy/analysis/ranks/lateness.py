@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from torchwhy.analysis.causes import Cause
-from torchwhy.analysis.matching import Matched
-from torchwhy.analysis.rank_summary import RankSummary
+from torchwhy.analysis.ranks.matching import Matched
+from torchwhy.analysis.ranks.summary import RankSummary
 from torchwhy.trace.arrays import Floats, Ints, groups, median
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.run import Site

@@ -1,10 +1,10 @@
 """The one line that holds most of a change, if there is one."""
 
-from torchwhy.results.comparison import Change
-from torchwhy.results.finding_changes import STRAGGLER
-from torchwhy.results.judgement import LEAST_DRIFT, Judgement
+from torchwhy.results.diff.comparison import Change
+from torchwhy.results.diff.finding_changes import STRAGGLER
+from torchwhy.results.diff.judgement import LEAST_DRIFT, Judgement
+from torchwhy.results.diff.sides import Runs
 from torchwhy.results.places import line_name, where_of
-from torchwhy.results.sides import Runs
 
 BLAMED_SHARE, MOVED_SHARE = 0.3, 2.5  # of the change; far more than all of it is work that moved from other lines
 

@@ -13,7 +13,7 @@ from torchwhy.read.load import RUN_FILE
 from torchwhy.wording import counted
 
 if TYPE_CHECKING:
-    from torchwhy.api.compared import Comparison
+    from torchwhy.api.shown_comparison import Comparison
 
 Sources: TypeAlias = "Source | Sequence[Source]"
 
@@ -36,8 +36,8 @@ def diff(
     examined = [
         [examine(source, steps=steps, rank=rank, device=device, cluster=cluster) for source in side] for side in sides
     ]
-    from torchwhy.api.compared import Comparison
-    from torchwhy.results.compare import compare
+    from torchwhy.api.shown_comparison import Comparison
+    from torchwhy.results.diff.compare import compare
 
     return Comparison.of(compare((_name(a), _name(b)), examined[0], examined[1]))
 

@@ -5,11 +5,11 @@ from math import log
 
 import msgspec
 
-from torchwhy.analysis.drift import Controlled, controlled_ratio
-from torchwhy.analysis.noise import HOST_DRIFT, SAME_WITHIN, Outcome, Ratio, jitter, time_ratio
+from torchwhy.analysis.diff.drift import Controlled, controlled_ratio
+from torchwhy.analysis.diff.noise import HOST_DRIFT, SAME_WITHIN, Outcome, Ratio, jitter, time_ratio
 from torchwhy.analysis.steps import Status
-from torchwhy.results.sides import Recording, Runs
-from torchwhy.results.stalls import stall_remarks
+from torchwhy.results.diff.sides import Recording, Runs
+from torchwhy.results.diff.stalls import stall_remarks
 from torchwhy.trace.run import Site
 from torchwhy.wording import percent, times
 

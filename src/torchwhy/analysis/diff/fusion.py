@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from torchwhy.analysis.launches import Launch, Launches, Tally
+from torchwhy.analysis.diff.launches import Launch, Launches, Tally
 
 MOST_IN_ONE = 30  # kernels; more that vanish did not all go into one
 LAYERS_MAY_DIFFER = 0.35

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from torchwhy.analysis.breakdown import WRAPPERS
-from torchwhy.analysis.fusion import Fusion, find_fusions
-from torchwhy.analysis.launches import Launches
+from torchwhy.analysis.diff.breakdown import WRAPPERS
+from torchwhy.analysis.diff.fusion import Fusion, find_fusions
+from torchwhy.analysis.diff.launches import Launches
 from torchwhy.knowledge.kernels import short_name
-from torchwhy.results.comparison import Kernel, Kernels, Merge, Wrappers
-from torchwhy.results.sides import Recording
+from torchwhy.results.diff.comparison import Kernel, Kernels, Merge, Wrappers
+from torchwhy.results.diff.sides import Recording
 from torchwhy.wording import counted, duration, how_many, listed, percent
 
 BUSY_SHARE = 0.9

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from torchwhy.analysis.breakdown import Shape
-from torchwhy.results.sides import Recording, Runs, summed
+from torchwhy.analysis.diff.breakdown import Shape
+from torchwhy.results.diff.sides import Recording, Runs, summed
 from torchwhy.trace.kinds import Note
 from torchwhy.trace.run import Facts
 from torchwhy.trace.shapes import decode_list, describe_inputs

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from torchwhy.trace.events import Events
 
 
-class Job(msgspec.Struct, frozen=True):
+class RankReaders(msgspec.Struct, frozen=True):
     """The readers can be sent to other processes and machines, unless they share one file that is already decoded."""
 
     readers: dict[int, Callable[[], "Events"]]  # in the order of their ranks

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.analysis.collectives import ON_THREADS, Collectives
-from torchwhy.analysis.rank_summary import RankSummary
+from torchwhy.analysis.ranks.summary import RankSummary
 from torchwhy.trace.arrays import Ints, Mask, distinct, find, median, places_in_runs, run_starts
 
 MAX_SHIFT = 32

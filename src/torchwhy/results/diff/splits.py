@@ -3,12 +3,12 @@
 from collections.abc import Callable, Hashable, Mapping
 from typing import TypeVar
 
-from torchwhy.analysis.breakdown import GRAPH, PROFILER
+from torchwhy.analysis.diff.breakdown import GRAPH, PROFILER
 from torchwhy.analysis.places import group_modules
-from torchwhy.results.comparison import Change
+from torchwhy.results.diff.comparison import Change
+from torchwhy.results.diff.sides import Recording, Runs, summed
+from torchwhy.results.diff.stalls import stalled_ms
 from torchwhy.results.places import line_name, where_of
-from torchwhy.results.sides import Recording, Runs, summed
-from torchwhy.results.stalls import stalled_ms
 from torchwhy.trace.run import Site
 from torchwhy.wording import NO_LINE
 

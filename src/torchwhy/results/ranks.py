@@ -9,10 +9,10 @@ import numpy as np
 
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.heap import heap_of
-from torchwhy.analysis.lateness import Straggler, find_straggler
-from torchwhy.analysis.likeness import group_alike, most_typical
-from torchwhy.analysis.matching import Matched, clock_offsets, match_collectives
-from torchwhy.analysis.rank_summary import RankSummary, summarise
+from torchwhy.analysis.ranks.lateness import Straggler, find_straggler
+from torchwhy.analysis.ranks.likeness import group_alike, most_typical
+from torchwhy.analysis.ranks.matching import Matched, clock_offsets, match_collectives
+from torchwhy.analysis.ranks.summary import RankSummary, summarise
 from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.verdict import verdict_of
 from torchwhy.errors import TorchwhyError

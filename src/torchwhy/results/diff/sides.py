@@ -8,10 +8,10 @@ from typing import TypeVar
 import numpy as np
 
 from torchwhy.analysis.account import Account
-from torchwhy.analysis.breakdown import Breakdown, Cost, Task, add_cost
 from torchwhy.analysis.causes import Cause
-from torchwhy.analysis.launches import Launches, launches_of
-from torchwhy.analysis.noise import Timing
+from torchwhy.analysis.diff.breakdown import Breakdown, Cost, Task, add_cost
+from torchwhy.analysis.diff.launches import Launches, launches_of
+from torchwhy.analysis.diff.noise import Timing
 from torchwhy.results.explain import Examined
 from torchwhy.trace.run import Site
 

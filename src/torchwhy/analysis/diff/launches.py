@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.analysis.account import Account
-from torchwhy.analysis.breakdown import WRAPPERS, operator_name
+from torchwhy.analysis.diff.breakdown import WRAPPERS, operator_name
 from torchwhy.analysis.steps import step_of
 from torchwhy.knowledge.operators import moves_no_data
 from torchwhy.trace import nesting

@@ -1,11 +1,11 @@
 """The change in peak memory between two sides, and in what holds it."""
 
-from torchwhy.results.comparison import MemoryChange, MemoryPart
+from torchwhy.results.diff.comparison import MemoryChange, MemoryPart
+from torchwhy.results.diff.sides import summed
 from torchwhy.results.explain import Examined
 from torchwhy.results.explanation import Holder
 from torchwhy.results.memory import holders_of
 from torchwhy.results.places import line_name
-from torchwhy.results.sides import summed
 from torchwhy.wording import NO_LINE
 
 OLDER = "(tensors older than the recording)"

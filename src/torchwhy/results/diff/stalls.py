@@ -5,7 +5,7 @@ from statistics import median
 
 import msgspec
 
-from torchwhy.results.sides import Recording, Runs
+from torchwhy.results.diff.sides import Recording, Runs
 from torchwhy.wording import duration
 
 STALL_FACTOR = 4  # times the median step

@@ -11,10 +11,10 @@ from torchwhy.analysis.scope import Scope
 from torchwhy.analysis.totals import Totals, sum_over_ranks
 from torchwhy.api.workers import map_ranks
 from torchwhy.errors import TorchwhyError
-from torchwhy.read.job import Job
+from torchwhy.read.rank_readers import RankReaders
 from torchwhy.results.explain import Examined, examine
-from torchwhy.results.job import RankComparison, reduce_rank, unreadable_notes
 from torchwhy.results.machine import Machine
+from torchwhy.results.ranks import RankComparison, reduce_rank, unreadable_notes
 from torchwhy.results.table import Query, Table, present, totals_of
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Note
@@ -23,7 +23,7 @@ from torchwhy.wording import ranges
 _Result = TypeVar("_Result")
 
 
-def examine_job(job: Job, scope: Scope, machine: Machine, cluster: str | None) -> Examined:
+def examine_job(job: RankReaders, scope: Scope, machine: Machine, cluster: str | None) -> Examined:
     notes = list(job.notes)
     reduced = [each for _, each in _readable(partial(reduce_rank, scope=scope), job, cluster, notes)]
     comparison = RankComparison(reduced, notes, job.merged)
@@ -33,7 +33,7 @@ def examine_job(job: Job, scope: Scope, machine: Machine, cluster: str | None) -
     return msgspec.structs.replace(typical, explanation=explanation, spots=spots, ranks=comparison, job=job)
 
 
-def tabulate_job(job: Job, scope: Scope, query: Query, cluster: str | None) -> Table:
+def tabulate_job(job: RankReaders, scope: Scope, query: Query, cluster: str | None) -> Table:
     notes, ranks = list(job.notes), []
 
     def each_rank() -> Iterator[Totals]:
@@ -47,7 +47,7 @@ def tabulate_job(job: Job, scope: Scope, query: Query, cluster: str | None) -> T
 
 
 def _readable(
-    function: Callable[[Events], _Result], job: Job, cluster: str | None, notes: list[Note]
+    function: Callable[[Events], _Result], job: RankReaders, cluster: str | None, notes: list[Note]
 ) -> Iterator[tuple[int, _Result]]:
     """Adds a note on the ranks that failed. If all did, that is the error."""
     errors = []

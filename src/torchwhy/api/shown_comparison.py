@@ -3,7 +3,7 @@
 from torchwhy.api.shown import Shown
 from torchwhy.render.comparison_text import comparison_text
 from torchwhy.render.style import Style
-from torchwhy.results import comparison
+from torchwhy.results.diff import comparison
 
 
 class Comparison(comparison.Comparison, Shown, frozen=True, kw_only=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from torchwhy.results.comparison import Findings
+from torchwhy.results.diff.comparison import Findings
 from torchwhy.results.explanation import Explanation, Finding
 
 STRAGGLER = "straggler"

@@ -11,8 +11,8 @@ import numpy as np
 
 from torchwhy.analysis.account import Account
 from torchwhy.analysis.causes import Cause
+from torchwhy.analysis.diff.pieces import Pieces, cut_pieces
 from torchwhy.analysis.distortion import MAX_EVENT_NS, MAX_REMOVED_SHARE
-from torchwhy.analysis.pieces import Pieces, cut_pieces
 from torchwhy.analysis.places import Places
 from torchwhy.trace.arrays import NONE, Floats, Ints, mask_of, number_rows, sum_by, take
 from torchwhy.trace.events import Events
