@@ -194,3 +194,15 @@ def test_earlier_cycles_leave_nothing_in_a_cpu_peak(tmp_path):
         return torchwhy.explain(folder).memory.peak_bytes
 
     assert peak(4) == peak(1)
+
+
+@pytest.mark.parametrize("trains", [True, False])
+def test_a_leak_gets_advice_that_fits_the_job_and_a_word_on_its_speed(explain, trains):
+    def step(job):
+        growth(job, True)
+        job.run("MmBackward0" if trains else "aten::mm", 500)
+
+    result = explain(Heap().repeat(step, 6))
+    (finding,) = result.findings
+    assert ("loss.item()" in finding.fix) == trains
+    assert "The speed is fine" in str(result) and "Nothing is wrong" not in str(result)

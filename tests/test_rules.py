@@ -365,3 +365,15 @@ def test_a_fault_inside_an_optimizers_closure_is_found(tmp_path):
             job.run("aten::_fused_sgd_", 50)
 
     assert torchwhy.explain(Loop().repeat(step).save(tmp_path)).findings[0].rule == "slow-attention"
+
+
+@pytest.mark.parametrize("in_one_operator", [True, False])
+def test_compiling_is_not_advised_for_the_loop_inside_a_recurrent_layer(tmp_path, in_one_operator):
+    def step(job):
+        with job.within("aten::gru" if in_one_operator else "cell", "cpu_op" if in_one_operator else "user_annotation"):
+            for _ in range(100):
+                job.run("aten::addmm", 5)
+
+    (finding,) = torchwhy.explain(Loop(gpu=None).repeat(step).save(tmp_path)).findings
+    assert finding.rule == "small-operators"
+    assert ("aten::gru" in finding.evidence) == ("compile" not in finding.fix) == in_one_operator

@@ -4,6 +4,7 @@ import pytest
 from builder import LOADER, TraceBuilder, training_trace
 from support import codes, statuses
 
+import torchwhy
 from torchwhy import TorchwhyError
 
 
@@ -116,3 +117,10 @@ class TestWithoutMarks:
     def test_the_closing_sync_is_outside_the_window(self, explain):
         trace = TraceBuilder().label(LOADER, 0, 10).op("aten::mm", 10, 20, kernel=(20, 100))
         assert explain(trace.call("cudaDeviceSynchronize", 900, 5000)).step_ms == 0.1
+
+
+def test_steps_can_be_chosen_by_an_iterator(tmp_path):
+    from test_memory import Heap
+
+    path = Heap().repeat(Heap.layers).write(tmp_path)
+    assert torchwhy.explain(path, steps=iter([1, 2])) == torchwhy.explain(path, steps="1-2")

@@ -45,17 +45,22 @@ def splits(comparison: Comparison, most: int) -> Iterator[tuple[str, list[Change
     for title in ("cause", "phase", "line", "module", "operator"):
         changes: list[Change] = getattr(comparison, f"by_{title}")
         apart = [each for each in changes if each.name in (DRIFT, UNPROFILED) and abs(each.change_ms) >= smallest]
-        parts = [each for each in changes if each not in apart]
+        parts = _without(changes, apart)
         shown = [each for each in parts if abs(each.change_ms) >= smallest * bool(most)][: most or None]
         if title == "cause":
             shown = [each for each in parts if max(each.a_ms, each.b_ms) >= smallest]
-        rest = [each for each in parts if not any(each is other for other in shown)]
+        rest = _without(parts, shown)
         if len(rest) > 1:
             ours, theirs = sum(each.a_ms for each in rest), sum(each.b_ms for each in rest)
             rest = [Change(f"{len(rest):,} others", ours, theirs, theirs - ours)]
         if shown:
             rest = [each for each in rest if max(each.a_ms, each.b_ms) >= smallest / 10]
             yield title, [*shown, *rest, *apart]
+
+
+def _without(changes: list[Change], some: list[Change]) -> list[Change]:
+    left_out = set(map(id, some))
+    return [each for each in changes if id(each) not in left_out]
 
 
 def finding_lines(comparison: Comparison) -> Iterator[tuple[str, Finding, str]]:

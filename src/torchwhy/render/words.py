@@ -117,14 +117,16 @@ def no_findings_sentence(explanation: Explanation) -> str:
         return "These are one-off costs. Run the code a few times before recording, to see its steady speed."
     if (
         verdict == "unknown"
-        or findings
+        or any(finding.cause != "memory" for finding in findings)
         or explanation.out_of_memory
         or any(note.code == "many-launchers" for note in explanation.health)
     ):
         return ""
     if explanation.ledger_ms.get("compute", 0) >= HEALTHY_SHARE * explanation.step_ms:
+        if findings:
+            return "The speed is fine: the time goes to real work."
         return "Nothing is wrong: the time goes to real work, and no known fault is worth fixing."
-    return "No known fault explains the rest. `torchwhy table` shows where the time goes."
+    return f"No known fault explains the {'time' if findings else 'rest'}. `torchwhy table` shows where it goes."
 
 
 def closing_lines(explanation: Explanation) -> list[str]:

@@ -7,6 +7,7 @@ import numpy as np
 from torchwhy.analysis.heap import Heap, Origin
 from torchwhy.rules.rule import MemoryRule, MemorySighting
 from torchwhy.trace.arrays import NONE, Ints, distinct, median, sum_by, take
+from torchwhy.trace.kinds import Role
 from torchwhy.trace.memory import Use
 from torchwhy.trace.run import Site
 from torchwhy.wording import size
@@ -69,7 +70,9 @@ def _in_each_step(heap: Heap) -> Iterator[MemorySighting]:
             bytes=growth,
             per_step=True,
             evidence=evidence + "steps." + (f" It is probably kept by {keeper}" if keeper else ""),
-            fix="Keep numbers, not tensors (loss.item()), or keep only the last few; detach() what must stay",
+            fix="Keep only the last few results, or only the part of each that you need, or write them to disk"
+            if events.has_timings and not events.host.having(Role.BACKWARD).any()
+            else "Keep numbers, not tensors (loss.item()), or keep only the last few; detach() what must stay",
             origin=origin,
             confidence="high" if heap.is_whole and (events.first_census or not events.run) else "medium",
         )

@@ -1,15 +1,20 @@
 from collections.abc import Iterator
 
+import numpy as np
+
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.replay import Change
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
-from torchwhy.trace.arrays import median
+from torchwhy.trace import nesting
+from torchwhy.trace.arrays import Ints, median
+from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
 from torchwhy.wording import duration
 
 MIN_SHARE = 0.2
 MAX_TYPICAL_NS = 60_000  # on a CPU
+MIN_INNER_CALLS = 50
 TINY_NS = 5_000  # compiling may merge some of these kernels as well
 
 
@@ -19,6 +24,9 @@ def detect(job: Job) -> Iterator[Sighting]:
         return
     dispatch = job.doing(Cause.OVERHEAD)
     if job.ms(dispatch.without(job.claimed).total) * job.unprofiled_rate < MIN_SHARE * job.step_ms:
+        return
+    if not job.on_gpu and (inside := _inside_one_operator(job, calls, dispatch)):
+        yield inside
         return
     if job.on_gpu:
         typical = duration(median(job.device.duration) / 1e6) if len(job.device) else "nothing"
@@ -57,6 +65,25 @@ def detect(job: Job) -> Iterator[Sighting]:
         change=Change(host=[(dispatch, factors)]) + job.faster_work(job.device.duration < TINY_NS, (1, 1, 0.7)),
         at=job.at(calls),
         confidence="low" if job.whole.has_frames or not job.on_gpu else "medium",
+    )
+
+
+def _inside_one_operator(job: Job, calls: Ints, dispatch: Intervals) -> Sighting | None:
+    """One that loops over small operators by itself, as a GRU does on a CPU. torch.compile does not reach those."""
+    host = job.host
+    inner = nesting.subtree_sums(host.parent, host.is_operator.astype(np.int64))[calls] - 1
+    looping = calls[inner >= MIN_INNER_CALLS]
+    ns = dispatch.overlap(host.start[looping], host.end[looping])
+    if 2 * ns.sum() <= dispatch.total:
+        return None
+    name = host.names[np.bincount(host.name[looping], ns).argmax()]
+    return Sighting(
+        evidence=f"Most of them, {job.many(inner[inner >= MIN_INNER_CALLS].sum(), 'operator')} {job.each_step}, "
+        f"run inside {name}.",
+        fix="A larger batch, which spreads that cost over more samples",
+        assumption="the step gets no shorter, but each sample gets cheaper",
+        stake_ms=float(job.ledger_ms[Cause.OVERHEAD]),
+        at=job.at(looping, ns),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from functools import lru_cache
 
 from torchwhy.trace.kinds import Role, Work
 
@@ -84,6 +85,7 @@ _NOT_USERS = {*_LIBRARIES.split(), *sys.stdlib_module_names} - {"test", "profile
 _LIBRARY_FOLDERS = ("-packages/", "/lib/python", "torchinductor_", "torch_compile_cache", "/vllm/", "/sglang/")
 
 
+@lru_cache(4096)
 def is_library_file(file: str) -> bool:
     path = file.replace("\\", "/")
     return any(part in path for part in _LIBRARY_FOLDERS) or path.partition("/")[0].removesuffix(".py") in _NOT_USERS

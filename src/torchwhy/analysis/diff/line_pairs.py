@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import SequenceMatcher
-from pathlib import PurePath
+from os.path import basename
 
 from torchwhy.trace.run import Site
 
@@ -11,17 +11,18 @@ def pair_lines(a: Iterable[Site], b: Iterable[Site]) -> dict[Site, Site]:
     """For each line of A that B still has, edited in place or not, that line of B."""
     files_a, files_b = _by_file(a), _by_file(b)
     pairs: dict[Site, Site] = {}
-    for name in sorted(files_a, key=lambda name: name not in files_b):
-        texts = set(map(_text, files_a[name]))
-        likeness = {
-            other: (other == name, PurePath(other).name == PurePath(name).name, len(texts & set(map(_text, lines))))
-            for other, lines in files_b.items()
-            if other == name or other not in files_a
-        }
-        other = max(likeness, key=likeness.__getitem__, default=None)
-        if other is not None and any(likeness[other]):
-            pairs |= _pair_in_file(files_a[name], files_b.pop(other))
+    texts_b = {name: set(map(_text, lines)) for name, lines in files_b.items() if name not in files_a}
+    for name in files_a:
+        other = name if name in files_b else _renamed(name, set(map(_text, files_a[name])), texts_b)
+        if other is not None:
+            texts_b.pop(other, None)
+            pairs |= _pair_in_file(files_a[name], files_b[other])
     return pairs
+
+
+def _renamed(name: str, texts: set[str], others: dict[str, set[str]]) -> str | None:
+    likeness = {other: (basename(other) == basename(name), len(texts & own)) for other, own in others.items()}
+    return max((other for other in others if any(likeness[other])), key=likeness.__getitem__, default=None)
 
 
 def _by_file(sites: Iterable[Site]) -> dict[str, list[Site]]:
