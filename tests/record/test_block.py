@@ -128,6 +128,23 @@ def test_compiled_code_is_not_compiled_again_and_labels_do_not_break_it(recorded
     assert len(graphs) == 1
 
 
+def test_a_module_that_is_compiled_in_place_stays_compiled_while_lines_are_logged(recorded):
+    class TellsIfCompiled(torch.nn.Module):
+        def forward(self, x):
+            return x + 1 if torch.compiler.is_dynamo_compiling() else x
+
+    model, results = TellsIfCompiled(), []
+    model.compile(backend="eager", fullgraph=True)
+
+    def block(recorder):
+        for _ in range(10):
+            results.append(model(torch.zeros(1)).item())
+            recorder.step()
+
+    assert recorded(block).kinds == ["light", "detail"]
+    assert results == [1] * 10
+
+
 def test_only_the_profilers_own_lines_are_kept_from_stderr(capfd):
     with quiet():
         os.write(2, b"[rank0]:[W102 08:58:32.294783413 profiler_kineto.cpp:737] Toggling CPU activity\n")

@@ -18,7 +18,7 @@ import torch
 
 from .facts import Facts
 from .module_paths import module_paths
-from .patches import hide_from_dynamo
+from .patches import call_uncompiled, hide_from_dynamo
 from .user_code import is_user_file
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
@@ -152,14 +152,17 @@ class LineLog:
             return None
         module = frame.f_locals["self"]
         if id(module) not in self._modules:
-            if not self._open:
-                self._meet_outermost(module, frame)
-            self._modules[id(module)] = module
-            self._facts.modes.sample()
+            call_uncompiled(self._meet, module, frame)
         self._ration -= 4
         frame.f_trace_lines = False
         self._open.append((time_ns(), id(module)))
         return self._trace_module
+
+    def _meet(self, module: torch.nn.Module, frame: FrameType) -> None:
+        if not self._open:
+            self._meet_outermost(module, frame)
+        self._modules[id(module)] = module
+        self._facts.modes.sample()
 
     def _meet_outermost(self, module: torch.nn.Module, frame: FrameType) -> None:
         self._facts.models[id(module)] = module

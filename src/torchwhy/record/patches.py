@@ -61,6 +61,15 @@ def in_compiled_region() -> bool:
     return callback is not None
 
 
+def call_uncompiled(function: Callable[..., None], *args: Any) -> None:
+    """Hiding a function does not hide those that it calls, and Dynamo would compile the standard library's."""
+    callback = _eval_frame.set_eval_frame(None)
+    try:
+        function(*args)
+    finally:
+        _eval_frame.set_eval_frame(callback)
+
+
 def uses_compile() -> bool:
     """Whether Dynamo has compiled anything, or something that torch.compile returned is alive."""
     if "torch._dynamo.eval_frame" not in sys.modules:
@@ -82,4 +91,4 @@ def instances_of(cls: type) -> list[Any]:
     return [found for found in gc.get_referrers(*family) if type(found) in family]
 
 
-hide_from_dynamo(in_compiled_region)
+hide_from_dynamo(in_compiled_region, call_uncompiled)

@@ -17,7 +17,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from . import device
-from .patches import Patches, hide_from_dynamo
+from .patches import Patches, hide_from_dynamo, in_compiled_region
 
 _INPUTS = ("decoder_input_ids", "input_ids", "inputs_embeds")
 _TOKEN_DTYPES = (torch.int64, torch.int32)
@@ -123,7 +123,7 @@ class Requests:
         original = mixin.generate
 
         def generate(model: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if self._stopped or is_dynamo_compiling():
+            if is_dynamo_compiling() or self._stopped or in_compiled_region():
                 return original(model, *args, **kwargs)
             if self._generator is not None:  # A draft model or a second thread: passes are no longer tokens.
                 self.stop(forget=True)
