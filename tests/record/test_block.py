@@ -11,6 +11,7 @@ from record.recording import Recording
 from torchwhy.record.block import BlockRecorder
 from torchwhy.record.label import label
 from torchwhy.record.quiet import quiet
+from torchwhy.record.window import _set_kineto_up_for_cuda
 
 
 @pytest.fixture
@@ -143,6 +144,22 @@ def test_a_module_that_is_compiled_in_place_stays_compiled_while_lines_are_logge
 
     assert recorded(block).kinds == ["light", "detail"]
     assert results == [1] * 10
+
+
+def test_the_first_profiler_asks_for_cuda_where_the_job_may_yet_use_it(recorded, monkeypatch):
+    asked, construct = [], torch.autograd.profiler.profile.__init__
+
+    def construct_and_note(profiler, **options):
+        asked.append(options["use_device"])
+        construct(profiler, **options)
+
+    monkeypatch.setattr(torch.autograd.profiler.profile, "__init__", construct_and_note)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+    monkeypatch.setattr("torchwhy.record.device.may_have_gpu", lambda: True)
+    _set_kineto_up_for_cuda.cache_clear()
+    recordings = [recorded(lambda _: torch.ones(1).neg()) for _ in range(2)]
+    assert asked == ["cuda", None, None]
+    assert all("aten::neg" in each.names(each.window("light")) for each in recordings)
 
 
 def test_only_the_profilers_own_lines_are_kept_from_stderr(capfd):

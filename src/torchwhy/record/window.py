@@ -8,6 +8,7 @@ and only later stops. If its trace shows something unfinished all the same, no o
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import json
 import mmap
@@ -53,6 +54,8 @@ class Window:
         detail = self.kind == "detail"
         self.preparing = True
         with quiet():
+            if not self.cuda and device.may_have_gpu():
+                _set_kineto_up_for_cuda()
             self._profiler = _autograd.profiler.profile(
                 use_kineto=True,
                 use_device="cuda" if self.cuda else None,
@@ -201,6 +204,18 @@ def drop_inherited_profiler() -> None:
             _autograd._disable_profiler()
     _autograd.profiler._run_on_profiler_stop()
     _autograd._enable_record_function(True)
+
+
+@functools.cache
+def _set_kineto_up_for_cuda() -> None:
+    """From torch 2.13, if a process's first profiler leaves CUDA out, no later one sees a kernel."""
+    if torch.__version__ >= "2.13.0.dev0":
+        # Not a `with` block: leaving that synchronises, which makes a context on the device.
+        profiler = _autograd.profiler.profile(use_kineto=True, use_device="cuda")
+        profiler._prepare_trace()
+        profiler._start_trace()
+        _autograd._disable_profiler()
+        _autograd.profiler._run_on_profiler_stop()
 
 
 def _set_collection(on: bool) -> None:
