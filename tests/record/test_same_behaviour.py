@@ -76,6 +76,29 @@ def test_arguments_input_path_and_status_are_those_of_plain_python(tmp_path, how
     assert "s3cret" not in (recording.folder / "run.json").read_text()
 
 
+def test_logging_lines_keeps_no_variable_of_the_job_alive(tmp_path):
+    job = script(
+        tmp_path,
+        INFERENCE,
+        """
+        import weakref
+        class Task(torch.nn.Module):
+            def evaluate(self):
+                outputs = []
+                for _ in range(30):
+                    output = self.head(torch.ones(4))
+                    outputs.append(weakref.ref(output))
+                print(sum(each() is not None for each in outputs))
+        task = Task()
+        task.head = model
+        task.evaluate()
+        """,
+    )
+    recording = record(tmp_path, job)
+    assert recording.stdout == "1\n"
+    assert set(recording.log(recording.window("detail"))["modules"]["paths"]) == {"Task", "head"}
+
+
 def test_existing_sitecustomize_still_runs(tmp_path):
     (tmp_path / "site").mkdir()
     script(tmp_path / "site", "MARK = 'theirs'", name="sitecustomize.py")

@@ -6,6 +6,7 @@ It changes no operator, and reads modules off their frames, so nothing is patche
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import sys
 import threading
@@ -18,7 +19,7 @@ import torch
 
 from .facts import Facts
 from .module_paths import module_paths
-from .patches import call_uncompiled, hide_from_dynamo
+from .patches import call_uncompiled, hide_from_dynamo, instances_of
 from .user_code import is_user_file
 
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
@@ -26,6 +27,7 @@ _MAX_ENTRIES = 200_000
 _HOT_VISITS = 500
 _BRIEF_NS = 5_000
 _MAX_SOURCE_LENGTH = 300
+_OWN_REFERENCES = 3  # The frame's, a variable, and the argument of getrefcount.
 UNRATIONED = 20_000_000
 NOWHERE = -1
 # Python can collect garbage between fetching a trace function and calling it, and holds no reference meanwhile.
@@ -47,6 +49,7 @@ class LineLog:
         self._at: list[int] = []
         self._visits: dict[int, int] = {}
         self._modules: dict[int, torch.nn.Module] = {}
+        self._calling_methods: set[str] = set()
         self._open: list[tuple[int, int]] = []
         self._spans: list[tuple[int, int, int]] = []
         self._trace_call, self._trace_line, self._trace_module = self._on_call, self._on_line, self._on_module_event
@@ -159,19 +162,28 @@ class LineLog:
         return self._trace_module
 
     def _meet(self, module: torch.nn.Module, frame: FrameType) -> None:
-        if not self._open:
-            self._meet_outermost(module, frame)
         self._modules[id(module)] = module
         self._facts.modes.sample()
+        if not self._open:
+            self._facts.models[id(module)] = module
+            caller = frame.f_back and frame.f_back.f_back
+            if caller is not None and caller.f_code.co_varnames[:1] == ("self",) and self._is_users(caller):
+                self._calling_methods.add(caller.f_code.co_name)
 
-    def _meet_outermost(self, module: torch.nn.Module, frame: FrameType) -> None:
-        self._facts.models[id(module)] = module
-        # A method such as Lightning's training_step calls the parts of a module that is itself never called.
-        caller = frame.f_back and frame.f_back.f_back
-        if caller is not None and caller.f_code.co_varnames[:1] == ("self",) and self._is_users(caller):
-            owner = caller.f_locals.get("self")
-            if isinstance(owner, torch.nn.Module):
-                self._modules[id(owner)] = owner
+    def _owners(self) -> list[torch.nn.Module]:
+        """A method such as Lightning's training_step calls the parts of a module that is itself never called.
+
+        Reading `self` off the method's frame would keep all its variables alive, so look for the module instead.
+        """
+        if not self._calling_methods:
+            return []
+        return [
+            owner
+            for owner in instances_of(torch.nn.Module)
+            if any(hasattr(type(owner), name) for name in self._calling_methods)
+            and "_modules" in vars(owner)
+            and any(id(part) in self._modules for part in owner.modules())
+        ]
 
     def _on_module_event(self, frame: FrameType, event: str, arg: Any) -> Any:
         if event == "return" and self._open:
@@ -202,6 +214,7 @@ class LineLog:
         return sources
 
     def to_json(self) -> dict[str, Any]:
+        self._modules |= {id(owner): owner for owner in self._owners()}
         paths = module_paths(list(self._modules.values()))
         index = {module: position for position, module in enumerate(self._modules)}
         spans = sorted(self._spans, key=lambda span: (span[0], -span[1]))
@@ -220,6 +233,22 @@ class LineLog:
 
 
 hide_from_dynamo(LineLog)
+
+
+def drop_copied_variables() -> None:
+    """Python 3.10 copies the variables of each function that it traces, which keeps their tensors alive.
+
+    Never call this from inside a trace function: Python would then delete the variables themselves.
+    """
+    frame: FrameType | None = sys._getframe()
+    while sys.version_info[:2] == (3, 10) and sys.gettrace() is None and frame is not None:
+        code = frame.f_code
+        if code.co_flags & inspect.CO_OPTIMIZED and is_user_file(code.co_filename):
+            copies = frame.f_locals
+            if sys.getrefcount(copies) == _OWN_REFERENCES:  # Otherwise the job keeps what locals() gave it.
+                for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+                    copies.pop(name, None)
+        frame = frame.f_back
 
 
 def source_line(file: str, line: int) -> str:

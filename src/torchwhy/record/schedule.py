@@ -14,6 +14,7 @@ from typing import Any
 
 from . import device
 from .anchors import Anchor
+from .lines import drop_copied_variables
 from .plan import Plan
 from .recorder import Recorder
 from .requests import Requests
@@ -235,6 +236,7 @@ class Schedule:
         if is_distributed():
             yield from self._idle(_STEPS_TO_DRAIN)
         self._recorder.stop(detach)
+        drop_copied_variables()
 
 
 def _durations(laps: list[int]) -> list[int]:
