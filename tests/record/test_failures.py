@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from record.recording import INFERENCE, JOBS, SOURCE, finish, plain, record, script, start
+from record.recording import INFERENCE, JOBS, LOOP, SOURCE, finish, plain, record, script, start
 from record.test_same_behaviour import TORCHRUN
 
 FIVE_STEPS = "for _ in range(5): step()\n"
@@ -58,10 +58,17 @@ def test_interrupt_reaches_the_job_once(tmp_path, send):
     assert finish(tmp_path, launcher).stdout == "1\n"
 
 
-def test_answer_comes_while_the_job_runs_on(tmp_path):
-    waiting = f"while not os.path.exists({str(tmp_path / 'run/run.json')!r}): step()\nprint('went on')"
-    recording = record(tmp_path, script(tmp_path, INFERENCE, waiting))
-    assert (recording.status, recording.stdout, recording.notes) == (0, "went on\n", set())
+def test_answer_comes_while_the_job_runs_on_without_the_recorder(tmp_path):
+    job = f"""
+        while not os.path.exists({str(tmp_path / "run/run.json")!r}): step()
+        files = set()
+        sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+        step()
+        sys.setprofile(None)
+        print(__file__ in files, [file for file in files if file.startswith({str(SOURCE)!r})])
+        """
+    recording = record(tmp_path, script(tmp_path, LOOP, job))
+    assert (recording.status, recording.stdout, recording.notes) == (0, "True []\n", set())
 
 
 def test_stop_leaves_no_process(tmp_path):

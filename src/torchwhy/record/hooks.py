@@ -41,7 +41,7 @@ class StepHooks:
         self._on_return = on_return
         self._on_error = on_error
         self._facts = facts
-        self._module_patch = Patches()
+        self._module_patch, self._label_patch = Patches(), Patches()
         # True inside an outermost call, and for good once modules no longer matter.
         self._pass_through = False
         self._modules_matter = True
@@ -65,6 +65,7 @@ class StepHooks:
     def mute(self) -> None:
         self.listening = self._modules_matter = False
         self._pass_through = True
+        self._label_patch.undo()
         self.requests.stop(forget=False)
 
     def undo(self) -> None:
@@ -91,18 +92,15 @@ class StepHooks:
         def close(record: Any, *exception: Any, **named: Any) -> Any:
             result = close_label(record, *exception, **named)
             if self.listening and caller(1).f_code is step_wrapper and exception[0] is None:
-                self._report(self._optimizer_returned, caller(1))
+                self._label_closed(caller(1))
             return result
 
         # TorchScript compiles this method from the original's source, and looks names up in its globals.
         step_wrapper = _STEP_WRAPPER
-        self.patches.replace(
-            label,
-            "__exit__",
-            FunctionType(close.__code__, close_label.__globals__, closure=close.__closure__),
-        )
+        replacement = FunctionType(close.__code__, close_label.__globals__, closure=close.__closure__)
+        self._label_patch.replace(label, "__exit__", replacement)
 
-    def _optimizer_returned(self, frame: FrameType) -> None:
+    def _label_closed(self, frame: FrameType) -> None:
         outer = frame.f_back
         for _ in range(_FRAMES_BETWEEN_NESTED_STEPS):
             if outer is None:
@@ -111,8 +109,11 @@ class StepHooks:
                 return
             outer = outer.f_back
         optimizer = frame.f_locals["self"]
-        if id(optimizer) not in self._facts.optimizers:
-            self._facts.optimizers[id(optimizer)] = optimizer
+        if not self._lap(id(optimizer)):
+            self._report(self._optimizer_returned, optimizer)
+
+    def _optimizer_returned(self, optimizer: Any) -> None:
+        self._facts.optimizers[id(optimizer)] = optimizer
         self._on_return(id(optimizer), Priority.OPTIMIZER, "optimizer", type(optimizer).__name__)
 
     def _hook_modules(self) -> None:
