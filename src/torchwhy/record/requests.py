@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from time import time_ns
+from types import FrameType
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from torch.compiler import is_dynamo_compiling
 from . import device
 from .patches import Patches, hide_from_dynamo, in_compiled_region
 
+_GENERATION = "transformers.generation.utils"
 _INPUTS = ("decoder_input_ids", "input_ids", "inputs_embeds")
 _TOKEN_DTYPES = (torch.int64, torch.int32)
 _MIN_PASSES = 4
@@ -65,14 +67,21 @@ class Requests:
     def before_call(self, call: tuple[Any, tuple[Any, ...], dict[str, Any]]) -> None:
         """An outermost module is about to run, or with no module, a compiled function."""
         module, args, kwargs = call
-        if not self._patched and "transformers.generation.utils" in sys.modules:
+        if not self._patched and _GENERATION in sys.modules:
             self._watch_generate()
+        method = _generation_method() if self._patched else ""
+        if method == "_assisted_decoding":  # A pass checks several guessed tokens.
+            self.stop(forget=True)
+            return
         shape = _token_shape(args, kwargs)
         if self._generator is not None and module is not None and module is not self._generator:
             self._log[-1].encoded = shape[1] if shape else 0  # An encoder, which is part of the prefill.
             return
         if shape is None:
             self._count_plain_call()
+            return
+        if method.startswith("_prefill") and self._in_prefill():  # A further chunk of the prompt.
+            self._log[-1].lengths[0] += shape[1]
             return
         whole, self._whole_length = self._whole_length, shape[2]
         if self._generator is None and not self._continues(shape[0], shape[1], grew=shape[2] == whole + 1):
@@ -87,6 +96,9 @@ class Requests:
         if self.generating:
             self._passes += 1
             self.watching &= self._passes < _MAX_PASSES
+
+    def _in_prefill(self) -> bool:
+        return bool(self._log) and not self._log[-1].whole and len(self._log[-1].lengths) == 1
 
     def _count_plain_call(self) -> None:
         if not self.generating:
@@ -119,7 +131,7 @@ class Requests:
 
     def _watch_generate(self) -> None:
         self._patched = True
-        mixin = sys.modules["transformers.generation.utils"].GenerationMixin
+        mixin = sys.modules[_GENERATION].GenerationMixin
         original = mixin.generate
 
         def generate(model: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -153,9 +165,18 @@ class Requests:
                     request.padding = _padding(sequences[:, -len(request.lengths) :].tolist(), model, options)
 
 
+def _generation_method() -> str:
+    """The innermost running method of transformers' generation, if any."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__") != _GENERATION:
+        frame = frame.f_back
+    return frame.f_code.co_name if frame else ""
+
+
 def _padding(answers: list[list[int]], model: Any, options: dict[str, Any]) -> float:
     """The share of the new tokens that only fill up sequences which had ended."""
-    ends = options.get("eos_token_id", (options.get("generation_config") or model.generation_config).eos_token_id)
+    configured = getattr(options.get("generation_config"), "eos_token_id", None)
+    ends = options.get("eos_token_id", model.generation_config.eos_token_id if configured is None else configured)
     ends = ends if isinstance(ends, list) else [ends]
     real = sum(next((n + 1 for n, token in enumerate(answer) if token in ends), len(answer)) for answer in answers)
     return 1 - real / sum(map(len, answers))

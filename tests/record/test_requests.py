@@ -1,0 +1,36 @@
+"""The passes of transformers' `generate`, which are not always one for each token."""
+
+import pytest
+import torch
+import transformers
+
+from torchwhy.record.patches import Patches
+from torchwhy.record.requests import Requests
+
+
+@pytest.fixture
+def requests_of():
+    config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=8, bos_token_id=0, eos_token_id=0)
+    model, prompt = transformers.GPT2LMHeadModel(config).eval(), torch.ones(1, 10, dtype=torch.long)
+    patches = Patches()
+    requests = Requests(patches)
+    requests.watch(on_start=lambda: None, is_profiling=lambda: False)
+    model.register_forward_pre_hook(
+        lambda *call: requests.before_call(call) if requests.watching else None, with_kwargs=True
+    )
+
+    def generate(**options):
+        for _ in range(3):
+            model.generate(prompt, min_new_tokens=6, max_new_tokens=6, pad_token_id=0, **options)
+        return requests.to_json()
+
+    yield generate
+    patches.undo()
+
+
+def test_the_chunks_of_a_prompt_are_one_prefill(requests_of):
+    assert [request["lengths"] for request in requests_of(prefill_chunk_size=4)] == [[10, 1, 1, 1, 1, 1]] * 3
+
+
+def test_passes_that_check_guessed_tokens_are_not_timed_as_tokens(requests_of):
+    assert requests_of(prompt_lookup_num_tokens=2) == []
