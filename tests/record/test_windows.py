@@ -211,7 +211,7 @@ def test_steps_on_another_thread(tmp_path, daemon):
                 profiled += torch.autograd._profiler_enabled()
                 if profiled == 3: inside.set()
         threading.Thread(target=work, daemon={daemon}).start()
-        while not inside.wait(0.01): pass
+        inside.wait()
         """,
     )
     recording = record(tmp_path, job)

@@ -11,7 +11,7 @@ import torch
 from . import device
 from .plan import Plan
 from .recorder import Recorder
-from .watchdog import Watchdog
+from .watchdog import Watchdog, wake_main_thread
 from .window import is_distributed
 
 # Events pile up while the thread works, not while it waits. Imports count towards neither limit.
@@ -62,6 +62,7 @@ class Opening:
         """Another thread runs the steps, and can start a profiler only once this one's has stopped."""
         self._busy = _MAX_BUSY_SECONDS
         self._recorder.part.note("other-thread")
+        wake_main_thread()
 
     def _open(self, cuda: bool = False) -> None:
         self._busy = self._wall = 0.0

@@ -9,7 +9,9 @@ from __future__ import annotations
 import _thread
 import ctypes
 import os
+import signal
 import sys
+import threading
 import time
 from collections.abc import Callable
 from types import FrameType
@@ -29,6 +31,8 @@ _PendingCall = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 _add_pending_call = ctypes.PYFUNCTYPE(ctypes.c_int, _PendingCall, ctypes.c_void_p)(
     ("Py_AddPendingCall", ctypes.pythonapi)
 )
+_get_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+_set_handler = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int, ctypes.c_void_p)(("PyOS_setsig", ctypes.pythonapi))
 # The interpreter may still hold the address of a callback after its watchdog has gone.
 _callbacks: list[object] = []
 
@@ -64,6 +68,19 @@ class Watchdog:
             _thread.start_new_thread(_interrupt_soon, ())
         self._waiting = False
         return 0
+
+
+def wake_main_thread() -> None:
+    """Waiting for a thread or a queue, it makes pending calls only if a signal interrupts the wait."""
+    main = threading.main_thread().ident or 0
+    frame = sys._current_frames().get(main)
+    if sys.platform != "linux" or frame is None or frame.f_code.co_filename != threading.__file__:
+        return
+    # SIGURG is ignored by default, and goes on doing nothing. Python's own handlers can be set only on that thread.
+    do_nothing = ctypes.cast(ctypes.CDLL(None).getpid, ctypes.c_void_p).value
+    if _get_handler(signal.SIGURG) in (None, do_nothing):
+        _set_handler(signal.SIGURG, do_nothing)
+        signal.pthread_kill(main, signal.SIGURG)
 
 
 def _interrupt_soon() -> None:
