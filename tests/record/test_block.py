@@ -162,6 +162,18 @@ def test_the_first_profiler_asks_for_cuda_where_the_job_may_yet_use_it(recorded,
     assert all("aten::neg" in each.names(each.window("light")) for each in recordings)
 
 
+def test_subclasses_of_parameter_are_counted_and_freed_storages_are_not(recorded):
+    class Quantised(torch.nn.Parameter):
+        pass
+
+    kept, freed = Quantised(torch.ones(12_345)), torch.ones(54_321)
+    freed.untyped_storage().resize_(0)
+    recording = recorded(lambda recorder: [recorder.step() for _ in range(10)])
+    rows = recording.log(recording.window("detail"))["tensors"][0]
+    assert [kept.data_ptr(), kept.nbytes, -1, "parameters"] in rows
+    assert freed.nbytes not in [size for _, size, _, _ in rows]
+
+
 def test_only_the_profilers_own_lines_are_kept_from_stderr(capfd):
     with quiet():
         os.write(2, b"[rank0]:[W102 08:58:32.294783413 profiler_kineto.cpp:737] Toggling CPU activity\n")

@@ -30,12 +30,14 @@ def sizes_of(tensors: Iterable[Any]) -> dict[Storage, int]:
             with contextlib.suppress(Exception):  # It is fake, sparse, or not materialised yet.
                 tensor = tensor.__dict__.get("_local_tensor", tensor)
                 tensor = tensor if tensor._base is None else tensor._base
-                if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.is_meta or not tensor.numel():
+                is_wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+                if is_wrapper or tensor.is_meta or not tensor.numel():
                     continue
                 item, offset = tensor.element_size(), tensor.storage_offset()
                 reach = offset + 1 + sum((n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
                 storage = Storage(HOST if tensor.is_cpu else tensor.get_device(), tensor.data_ptr() - offset * item)
-                sizes[storage] = max(sizes.get(storage, 0), reach * item)
+                if storage.address > 0:  # FSDP frees a storage and leaves its tensors their shapes.
+                    sizes[storage] = max(sizes.get(storage, 0), reach * item)
     return sizes
 
 

@@ -75,7 +75,7 @@ def start_memory_history() -> bool:
     """False if there is no device, or if the job keeps a history of its own, which must not be reset."""
     if not used_devices() or torch.cuda.get_allocator_backend() != "native":
         return False
-    if getattr(torch._C, "_cuda_isHistoryEnabled", bool)():
+    if torch._C._cuda_isHistoryEnabled():
         return False
     torch.cuda.memory._record_memory_history(stacks="python", max_entries=_SNAPSHOT_ENTRIES)
     return True

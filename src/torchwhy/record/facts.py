@@ -116,13 +116,12 @@ def _backends() -> dict[str, Any]:
 
 def _precision() -> dict[str, Any]:
     backends: Any = torch.backends
-    try:
+    if not hasattr(backends, "fp32_precision"):  # Before torch 2.9. Later, reading these can warn or raise.
         return {"matmul_tf32": backends.cuda.matmul.allow_tf32, "cudnn_tf32": backends.cudnn.allow_tf32}
-    except RuntimeError:  # The job uses the newer settings, and torch then refuses to read the older.
-        return {
-            "matmul_tf32": backends.cuda.matmul.fp32_precision == "tf32",
-            "cudnn_tf32": backends.cudnn.conv.fp32_precision == "tf32",
-        }
+    return {
+        "matmul_tf32": backends.cuda.matmul.fp32_precision == "tf32",
+        "cudnn_tf32": backends.cudnn.conv.fp32_precision == "tf32",
+    }
 
 
 def _compilation() -> dict[str, Any]:

@@ -240,8 +240,10 @@ def drop_copied_variables() -> None:
 
     Never call this from inside a trace function: Python would then delete the variables themselves.
     """
+    if sys.version_info.minor > 10 or sys.gettrace() is not None:
+        return
     frame: FrameType | None = sys._getframe()
-    while sys.version_info[:2] == (3, 10) and sys.gettrace() is None and frame is not None:
+    while frame is not None:
         code = frame.f_code
         if code.co_flags & inspect.CO_OPTIMIZED and is_user_file(code.co_filename):
             copies = frame.f_locals
