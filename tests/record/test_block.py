@@ -162,6 +162,18 @@ def test_the_first_profiler_asks_for_cuda_where_the_job_may_yet_use_it(recorded,
     assert all("aten::neg" in each.names(each.window("light")) for each in recordings)
 
 
+def test_a_window_that_opened_before_cuda_is_not_kept_for_the_first_steps(recorded, monkeypatch):
+    monkeypatch.setattr("torchwhy.record.device.used_devices", list)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: False)
+
+    def block(recorder):
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+        for _ in range(4):
+            recorder.step()
+
+    assert recorded(block).window("light")["device_end_ns"] is not None
+
+
 def test_subclasses_of_parameter_are_counted_and_freed_storages_are_not(recorded):
     class Quantised(torch.nn.Parameter):
         pass

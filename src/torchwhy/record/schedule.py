@@ -48,8 +48,9 @@ class Schedule:
         self._unfinished_baseline: tuple[list[int], list[tuple[int, Any]]] | None = None
 
     def run(self) -> Iterator[None]:
-        recorder = self._recorder
-        if recorder.window is not None and not (recorder.in_opening and self._plan.records_from_start):
+        recorder, window = self._recorder, self._recorder.window
+        is_wanted = recorder.in_opening and self._plan.records_from_start
+        if window is not None and (not is_wanted or window.misses_kernels):
             yield from self._close(keep=False)
         if self._plan.explicit:
             yield from self._explicit()

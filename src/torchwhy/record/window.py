@@ -96,6 +96,11 @@ class Window:
             self._step_label = _autograd._record_function_with_args_enter(f"ProfilerStep#{number}")
 
     @property
+    def misses_kernels(self) -> bool:
+        """Whether the job has turned to CUDA since this window opened."""
+        return torch.cuda.is_initialized() and not self.cuda
+
+    @property
     def in_step(self) -> bool:
         return self._step_label is not None
 
