@@ -4,7 +4,6 @@ import pytest
 import torch
 import transformers
 
-from torchwhy.record.patches import Patches
 from torchwhy.record.requests import Requests
 
 
@@ -12,8 +11,7 @@ from torchwhy.record.requests import Requests
 def requests_of():
     config = transformers.GPT2Config(n_layer=1, n_head=2, n_embd=16, vocab_size=8, bos_token_id=0, eos_token_id=0)
     model, prompt = transformers.GPT2LMHeadModel(config).eval(), torch.ones(1, 10, dtype=torch.long)
-    patches = Patches()
-    requests = Requests(patches)
+    requests = Requests()
     requests.watch(on_start=lambda: None, is_profiling=lambda: False)
     model.register_forward_pre_hook(
         lambda *call: requests.before_call(call) if requests.watching else None, with_kwargs=True
@@ -25,7 +23,7 @@ def requests_of():
         return requests.to_json()
 
     yield generate
-    patches.undo()
+    requests.patches.undo()
 
 
 def test_the_chunks_of_a_prompt_are_one_prefill(requests_of):

@@ -49,7 +49,7 @@ class Facts:
     def __init__(self) -> None:
         self.modes = Modes()
         self.loaders = Loaders()
-        self.requests: Requests | None = None
+        self.requests = Requests()
         self.models: WeakValueDictionary[int, torch.nn.Module] = WeakValueDictionary()
         self.optimizers: WeakValueDictionary[int, torch.optim.Optimizer] = WeakValueDictionary()
 

@@ -19,7 +19,6 @@ from .census import gradients_of
 from .facts import Facts
 from .module_paths import class_name
 from .patches import Patches, family_of, hide_from_dynamo, in_compiled_region, uses_compile
-from .requests import Requests
 
 # Called with the caller's identity, its priority, the kind of step source, and its name.
 OnReturn = Callable[[object, Priority, str, str], None]
@@ -36,7 +35,7 @@ class StepHooks:
     ) -> None:
         self.listening = True
         self.patches = Patches()
-        self.requests = facts.requests = Requests(self.patches)
+        self._requests = facts.requests
         self._lap = anchor.lap
         self._on_return = on_return
         self._on_error = on_error
@@ -52,7 +51,7 @@ class StepHooks:
     def install(self, temporary: bool) -> None:
         self._temporary = temporary
         self._hook_optimizers()
-        self._hook_compile(temporary)
+        self._hook_compile()
         if not (temporary and uses_compile()):  # See ignore_modules.
             self._hook_modules()
 
@@ -66,11 +65,12 @@ class StepHooks:
         self.listening = self._modules_matter = False
         self._pass_through = True
         self._label_patch.undo()
-        self.requests.stop(forget=False)
+        self._requests.stop(forget=False)
 
     def undo(self) -> None:
         self.mute()
         self.patches.undo()
+        self._requests.patches.undo()
         self._unhook_modules()
 
     def _report(self, returned: Callable[[Any], None], subject: Any) -> None:
@@ -117,7 +117,7 @@ class StepHooks:
         self._on_return(id(optimizer), Priority.OPTIMIZER, "optimizer", type(optimizer).__name__)
 
     def _hook_modules(self) -> None:
-        hooks, requests = self, self.requests
+        hooks, requests = self, self._requests
 
         # Does the work of Module.__call__ rather than wrap it: a further frame would slow tiny modules.
         def call(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -188,13 +188,13 @@ class StepHooks:
             return False
         return any(hasattr(cls.step, "hooked") for cls in family_of(torch.optim.Optimizer))  # type: ignore[attr-defined]
 
-    def _hook_compile(self, temporary: bool) -> None:
+    def _hook_compile(self) -> None:
         torch_compile: Any = torch.compile
 
         def compile_and_watch(*args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling():
                 return torch_compile(*args, **kwargs)
-            if temporary:
+            if self._temporary:
                 self._unhook_modules()
             compiled = torch_compile(*args, **kwargs)
             # Compiled modules are seen by the module hook; decorators come back here with their function.
@@ -205,7 +205,9 @@ class StepHooks:
         self.patches.replace(torch, "compile", compile_and_watch)
 
     def _compiled_returned(self, compiled: Any) -> None:
-        self._on_return(id(compiled), Priority.MODEL, "compiled", compiled.__name__)
+        owner = getattr(compiled._torchdynamo_orig_callable, "__self__", None)
+        name = class_name(owner) if isinstance(owner, torch.nn.Module) else compiled.__name__
+        self._on_return(id(compiled), Priority.MODEL, "compiled", name)
 
     def _watch_compiled(self, compiled: Any) -> Any:
         @functools.wraps(compiled)
@@ -214,8 +216,8 @@ class StepHooks:
                 return compiled(*args, **kwargs)
             self._pass_through = True
             try:
-                if self.requests.watching:
-                    self._report(self.requests.before_call, (None, args, kwargs))
+                if self._requests.watching:
+                    self._report(self._requests.before_call, (None, args, kwargs))
                 result = compiled(*args, **kwargs)
             finally:
                 self._pass_through = not self._modules_matter

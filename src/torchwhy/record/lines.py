@@ -12,6 +12,7 @@ import sys
 import threading
 from bisect import bisect_right
 from time import time_ns
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
@@ -242,15 +243,13 @@ def drop_copied_variables() -> None:
     """
     if sys.version_info.minor > 10 or sys.gettrace() is not None:
         return
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
+    for frame, _ in walk_stack(sys._getframe()):
         code = frame.f_code
         if code.co_flags & inspect.CO_OPTIMIZED and is_user_file(code.co_filename):
             copies = frame.f_locals
             if sys.getrefcount(copies) == _OWN_REFERENCES:  # Otherwise the job keeps what locals() gave it.
                 for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
                     copies.pop(name, None)
-        frame = frame.f_back
 
 
 def source_line(file: str, line: int) -> str:

@@ -47,7 +47,7 @@ def _fatal_error() -> BaseException | None:
 
 
 def _describe(error: BaseException) -> dict[str, Any]:
-    stack = [(frame, line) for frame, line in traceback.walk_tb(error.__traceback__) if _is_users(frame)]
+    stack = [each for each in traceback.walk_tb(error.__traceback__) if is_user_file(each[0].f_code.co_filename)]
     index, message = _failed_device(error), str(error)
     by_use = census.tensors_by_use()
     others = by_use.pop("other")
@@ -68,10 +68,6 @@ def _describe(error: BaseException) -> dict[str, Any]:
             report["reserved_bytes"] = torch.cuda.memory_reserved(index)
             report["free_bytes"] = torch.cuda.mem_get_info(index)[0]
     return report
-
-
-def _is_users(frame: FrameType) -> bool:
-    return is_user_file(frame.f_code.co_filename)
 
 
 def _failed_device(error: BaseException) -> int:

@@ -155,7 +155,7 @@ class Recorder:
         facts = self.facts.collect()
         self.part.rank["facts"].update(facts)
         self.part.rank["hardware"] = hardware()
-        self.part.rank["requests"] = self.facts.requests.to_json() if self.facts.requests else []
+        self.part.rank["requests"] = self.facts.requests.to_json()
         for loader in facts["dataloaders"]:
             if file := loader["file"]:
                 self.part.add_sources({file: {str(loader["line"]): source_line(file, loader["line"])}})

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from time import time_ns
-from types import FrameType
+from traceback import walk_stack
 from typing import Any
 
 import torch
@@ -41,14 +41,14 @@ class Request:
 
 
 class Requests:
-    def __init__(self, patches: Patches) -> None:
+    def __init__(self) -> None:
+        self.patches = Patches()
         self.watching = self.generating = False
         self.own_ns = 0  # The session adds what it spends.
-        self._patches = patches
         self._log: list[Request] = []
         self._generator: Any = None  # The model whose `generate` is running.
         self._passes = self._began_ns = self._whole_length = 0
-        self._began_profiled = self._patched = self._stopped = False
+        self._began_profiled = self._stopped = False
 
     def watch(self, on_start: Callable[[], None], is_profiling: Callable[[], bool]) -> None:
         self.watching, self._on_start, self._is_profiling = True, on_start, is_profiling
@@ -67,9 +67,9 @@ class Requests:
     def before_call(self, call: tuple[Any, tuple[Any, ...], dict[str, Any]]) -> None:
         """An outermost module is about to run, or with no module, a compiled function."""
         module, args, kwargs = call
-        if not self._patched and _GENERATION in sys.modules:
+        if not self.patches and _GENERATION in sys.modules:
             self._watch_generate()
-        method = _generation_method() if self._patched else ""
+        method = _generation_method() if self.patches else ""
         if method == "_assisted_decoding":  # A pass checks several guessed tokens.
             self.stop(forget=True)
             return
@@ -130,7 +130,6 @@ class Requests:
         self._began_ns, self._began_profiled = now, profiled
 
     def _watch_generate(self) -> None:
-        self._patched = True
         mixin = sys.modules[_GENERATION].GenerationMixin
         original = mixin.generate
 
@@ -151,7 +150,7 @@ class Requests:
             finally:
                 self._generator = None
 
-        self._patches.replace(mixin, "generate", generate)
+        self.patches.replace(mixin, "generate", generate)
 
     def _finish(self, sequences: Any, model: Any, options: dict[str, Any]) -> None:
         request = self._log[-1]
@@ -167,10 +166,8 @@ class Requests:
 
 def _generation_method() -> str:
     """The innermost running method of transformers' generation, if any."""
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__name__") != _GENERATION:
-        frame = frame.f_back
-    return frame.f_code.co_name if frame else ""
+    stack = walk_stack(sys._getframe())
+    return next((frame.f_code.co_name for frame, _ in stack if frame.f_globals.get("__name__") == _GENERATION), "")
 
 
 def _padding(answers: list[list[int]], model: Any, options: dict[str, Any]) -> float:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from statistics import mean
 from time import monotonic, perf_counter_ns
 from typing import Any
@@ -17,7 +18,6 @@ from .anchors import Anchor
 from .lines import drop_copied_variables
 from .plan import Plan
 from .recorder import Recorder
-from .requests import Requests
 from .sizing import SECOND, Pace, has_settled, stall_period
 from .window import is_distributed
 
@@ -35,11 +35,11 @@ _STEPS_TO_DRAIN = 2
 class Schedule:
     """Made at the end of the first step; `run` then advances once per step."""
 
-    def __init__(self, plan: Plan, recorder: Recorder, anchor: Anchor, requests: Requests, attempt: int) -> None:
+    def __init__(self, plan: Plan, recorder: Recorder, anchor: Anchor, attempt: int) -> None:
         self._plan = plan
         self._recorder = recorder
         self._anchor = anchor
-        self._requests = requests
+        self._requests = recorder.facts.requests
         self._wants_prefill = False
         self._part = recorder.part
         self._decisions = (f"{attempt}.{number}" for number in itertools.count())
@@ -77,8 +77,7 @@ class Schedule:
         count = min(self._pace.baseline(), _FIRST_BASELINE_TOKENS) if generating else self._pace.baseline()
         durations = yield from self._baseline(self._agree(count))
         self._measure_pace(durations)
-        period = max(self._pace.period, stall_period(durations))
-        self._pace = Pace(self._pace.step_ns, period, self._pace.prefetched)
+        self._pace = replace(self._pace, period=max(self._pace.period, stall_period(durations)))
         yield from self._light(self._agree(self._pace.lead_in()), self._agree(self._pace.light()))
         yield from self._detail(self._agree(self._pace.detail()), provisional=False)
         if generating:

@@ -68,7 +68,7 @@ class Session:
             self.part.note("nested")
             self._conclude()
             return
-        self.hooks.requests.watch(self._on_request, lambda: self._recorder.window is not None)
+        self._facts.requests.watch(self._on_request, lambda: self._recorder.window is not None)
         self.hooks.install(temporary=self._in_block)
         self._facts.loaders.install(self.hooks.patches, find_existing=self._in_block)
         self._own_profiler.install(self.hooks.patches, self._on_profiler_start, self._on_profiler_export)
@@ -123,7 +123,7 @@ class Session:
         self._opening.cancel()
         if priority >= Priority.OPTIMIZER:
             self.hooks.ignore_modules()
-            self.hooks.requests.stop(forget=True)
+            self._facts.requests.stop(forget=True)
         if self._steps is not None:  # What was counted so far were not the job's steps.
             self._facts.modes = Modes()
             self.part.start_over()
@@ -142,7 +142,7 @@ class Session:
         self._attempts += 1
         recorder.step = 1
         recorder.collect_facts()  # By the end of a short job, its model may have been freed.
-        self._schedule = Schedule(self._plan, recorder, self._anchor, self.hooks.requests, self._attempts)
+        self._schedule = Schedule(self._plan, recorder, self._anchor, self._attempts)
         self._steps = itertools.chain(self._schedule.run(), self._await_training(source))
         next(self._steps)
 
@@ -258,7 +258,7 @@ class Session:
         except Exception as error:
             self._fail(error)
         finally:
-            self.hooks.requests.own_ns += time.time_ns() - began
+            self._facts.requests.own_ns += time.time_ns() - began
             self._lock.release()
 
     def _fail(self, error: Exception) -> None:

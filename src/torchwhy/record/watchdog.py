@@ -14,7 +14,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from types import FrameType
+from traceback import walk_stack
 
 from .hooks import can_switch_windows
 from .patches import hide_from_dynamo
@@ -63,7 +63,10 @@ class Watchdog:
     def _tick(self, _: object) -> int:
         try:
             if self._on_tick is not None and can_switch_windows():
-                self._on_tick(*_inspect(sys._getframe().f_back))
+                files = [frame.f_code.co_filename for frame, _ in walk_stack(sys._getframe())]
+                importing = any(file.startswith("<frozen importlib") for file in files)
+                in_torch = any(file.startswith(TORCH_FOLDER) and not file.startswith(_HARMLESS) for file in files)
+                self._on_tick(importing, not in_torch)
         except KeyboardInterrupt:  # ctypes would swallow it, so have it raised again in the job.
             _thread.start_new_thread(_interrupt_soon, ())
         self._waiting = False
@@ -86,16 +89,6 @@ def wake_main_thread() -> None:
 def _interrupt_soon() -> None:
     time.sleep(0.001)
     _thread.interrupt_main()
-
-
-def _inspect(frame: FrameType | None) -> tuple[bool, bool]:
-    importing, safe = False, True
-    while frame is not None:
-        file = frame.f_code.co_filename
-        importing = importing or file.startswith("<frozen importlib")
-        safe = safe and (not file.startswith(TORCH_FOLDER) or file.startswith(_HARMLESS))
-        frame = frame.f_back
-    return importing, safe
 
 
 hide_from_dynamo(Watchdog)

@@ -157,8 +157,7 @@ class Window:
             try:
                 self._result = _autograd._disable_profiler()
             finally:
-                _autograd.profiler._run_on_profiler_stop()
-                _autograd._enable_record_function(True)
+                _reset_profiler_flags()
                 if self._log_level is not None:
                     set_native_log_level(self._log_level)
 
@@ -207,6 +206,10 @@ def drop_inherited_profiler() -> None:
     if _autograd._profiler_enabled():
         with quiet():
             _autograd._disable_profiler()
+    _reset_profiler_flags()
+
+
+def _reset_profiler_flags() -> None:
     _autograd.profiler._run_on_profiler_stop()
     _autograd._enable_record_function(True)
 
@@ -220,7 +223,7 @@ def _set_kineto_up_for_cuda() -> None:
         profiler._prepare_trace()
         profiler._start_trace()
         _autograd._disable_profiler()
-        _autograd.profiler._run_on_profiler_stop()
+        _reset_profiler_flags()
 
 
 def _set_collection(on: bool) -> None:
