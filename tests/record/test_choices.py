@@ -1,12 +1,15 @@
 """The recorder's decisions, without a job."""
 
+import json
 import subprocess
 import sys
 
 import pytest
 
 from torchwhy.record.anchors import Anchor, Call, Priority
+from torchwhy.record.folder import assemble
 from torchwhy.record.launch import program_name
+from torchwhy.record.part import Part
 from torchwhy.record.plan import Plan
 from torchwhy.record.sizing import SECOND, Pace, has_settled, stall_period
 
@@ -25,6 +28,16 @@ def test_launching_does_not_import_torch():
 def test_program_name_holds_no_argument():
     assert program_name(["python", "-m", "package.train", "--key", "secret"]) == "package.train"
     assert program_name(["/bin/bash", "-c", "train --key secret.py"]) == "bash"
+
+
+@pytest.mark.parametrize(("device", "is_noted"), [("mps:0", True), ("cuda:1", False), ("meta", False)])
+def test_a_model_on_a_device_that_is_not_traced_gets_a_note(tmp_path, device, is_noted):
+    part = Part(tmp_path, versions={})
+    part.rank["facts"]["parameter_devices"] = ["cpu", device]
+    part.conclude(complete=True)
+    assemble(tmp_path, "job.py")
+    (rank,) = json.loads((tmp_path / "run.json").read_text())["ranks"]
+    assert ("untraced-device" in [note["code"] for note in rank["notes"]]) == is_noted
 
 
 def test_a_one_off_module_gives_way_to_the_loop():

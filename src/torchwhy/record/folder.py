@@ -105,6 +105,9 @@ def _rank_notes(state: State) -> list[dict[str, str]]:
     codes = {each["code"] for each in notes}
     if state["status"] == "recording":
         notes.append(note("killed"))
+    devices = {name.partition(":")[0] for name in rank["facts"].get("parameter_devices", ())}
+    if untraced := devices - {"cpu", "cuda", "meta"}:
+        notes.append(note("untraced-device", devices=" and ".join(sorted(untraced))))
     if not light:
         if "own-profiler" in codes:
             notes += [] if rank["own_traces"] else [note("no-own-trace")]
