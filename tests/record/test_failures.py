@@ -27,7 +27,8 @@ def test_os_exit_in_a_window(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signal_ends_the_job_and_keeps_what_was_recorded(tmp_path, number):
     job = script(tmp_path, INFERENCE, "for _ in range(12): step()\nprint(flush=True)\ntime.sleep(200)")
-    launcher = start(tmp_path, job)
+    # A shell starts its background commands with Ctrl-C ignored.
+    launcher = start(tmp_path, job, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     launcher.stdout.readline()
     launcher.send_signal(number)
     recording = finish(tmp_path, launcher)
