@@ -1,6 +1,10 @@
 """Traces with very many threads, streams, stretches or levels, which take other paths than plain ones."""
 
+import json
 import random
+import subprocess
+import sys
+from collections import Counter
 
 import pytest
 from builder import TraceBuilder
@@ -51,3 +55,15 @@ def test_a_short_step_is_partial_at_the_edge_of_any_stretch(explain):
         for n in range(2 if number in (10, 21) else 10):
             trace.op("aten::mm", 1000 * number + 100 * n, 1000 * number + 100 * n + 90)
     assert [n for n, status in enumerate(statuses(explain(trace))) if status != "steady"] == [3]
+
+
+def test_names_and_threads_are_the_same_however_many_processes_decode_them(tmp_path, cli):
+    rng, trace = random.Random(0), TraceBuilder()
+    for n in range(40_000):  # over several chunks; -1 and -2 have one hash
+        trace.op(f"op {rng.randrange(20_000)}", 10 * n, 10 * n + rng.randint(1, 9), tid=rng.choice([-1, -2]))
+    path = trace.write(tmp_path)
+    expected = Counter(event["name"] for event in trace.events)
+    table = json.loads(cli("table", path, "--format", "json").stdout)["rows"]
+    assert {row["name"]: row["calls"] for row in table} == expected
+    script = "import sys, torchwhy; print(sorted(torchwhy.load(sys.argv[1]).events.thread_ids))"
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "['-1', '-2']\n"

@@ -1,7 +1,8 @@
+import json
 import os
 
 import pytest
-from builder import training_trace
+from builder import Loop, training_trace
 from support import codes
 
 import torchwhy
@@ -45,3 +46,12 @@ def test_nothing_to_read(cli, path, words):
     done = cli("explain", path)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert words in done.stderr
+
+
+def test_a_model_on_a_device_that_cannot_be_traced_gets_no_verdict(tmp_path):
+    run = Loop(gpu=None).repeat(lambda job: job.run("aten::mm", 500)).write_run(tmp_path)
+    index = json.loads((run / "run.json").read_text())
+    assert torchwhy.explain(run).verdict == "compute"
+    index["ranks"][0]["notes"] = [{"code": "untraced-device", "message": "The model is on mps."}]
+    (run / "run.json").write_text(json.dumps(index))
+    assert torchwhy.explain(run).verdict == "unknown"

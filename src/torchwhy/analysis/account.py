@@ -31,7 +31,8 @@ def account_for(events: Events, scope: Scope) -> Account:
     bounds = follow_device(events, rows)
     unseen = evidence.unseen_device(events) if device is None else None
     phase_timeline = None if unseen else phases.phase_timeline(events)
-    cuts = [*phases.label_edges(events), *([phase_timeline.edges] if phase_timeline else [])]
+    labels = phases.longest_labels(events)
+    cuts = [events.host.start[labels], events.host.end[labels], *([phase_timeline.edges] if phase_timeline else [])]
     if unseen:
         segments = ledger.unexplained_segments(events, bounds)
     elif device is None:
@@ -55,7 +56,7 @@ def account_for(events: Events, scope: Scope) -> Account:
         counted=counted,
         by_step=by_step,
         by_phase=phases.split_by_phase(events, segments, phase_timeline, counted) if phase_timeline else None,
-        regions=phases.split_by_label(events, segments, counted),
+        regions=phases.split_by_label(events, labels, segments, counted),
         lost_launches=losses.launches,
         unseen_device=unseen,
     )

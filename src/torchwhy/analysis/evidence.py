@@ -28,6 +28,8 @@ def unseen_device(events: Events) -> str | None:
     host = events.host
     if any(note.code == "counters-only" for note in events.health):
         return "the trace has hardware counters in place of kernel timings. Record again without profiler_metrics."
+    if any(note.code == "untraced-device" for note in events.health):
+        return "the model runs on a device that cannot be traced, so the recording does not show its work."
     if launches := int(host.having(Role.LAUNCH, Role.GRAPH_LAUNCH).sum()):
         return f"the trace has {counted(launches, 'kernel launch', 'kernel launches')} but no kernels. {_RECORD_DEVICE}"
     names = _operator_names(events)

@@ -7,7 +7,7 @@ from torchwhy.analysis.causes import Cause, Phase
 from torchwhy.analysis.ledger import Segments
 from torchwhy.analysis.steps import step_of
 from torchwhy.analysis.timeline import Timeline
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, run_starts, sum_by, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, mask_of, run_starts, sum_by, take
 from torchwhy.trace.events import Events
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Role
@@ -70,21 +70,20 @@ def split_by_phase(events: Events, segments: Segments, phases: Timeline, counted
     return segments.by_cause(np.where(counted[segments.step], phase, NONE), len(Phase))
 
 
-def label_edges(events: Events) -> list[Ints]:
-    host = events.host
-    return [host.start[host.is_user_label], host.end[host.is_user_label]]
-
-
-def split_by_label(events: Events, segments: Segments, counted: Mask) -> list[Region]:
-    """The time that each label is responsible for, labels inside it included."""
+def longest_labels(events: Events) -> Ints:
+    """The rows of the user's labels that are reported: those of the names that last longest in all."""
     host = events.host
     labels = np.flatnonzero(host.is_user_label)
+    held = sum_by(host.name[labels], host.duration[labels] + 1, len(host.names))
+    longest = mask_of(np.argsort(-held, kind="stable")[:MAX_REGIONS], len(held))
+    return labels[longest[host.name[labels]]]
+
+
+def split_by_label(events: Events, labels: Ints, segments: Segments, counted: Mask) -> list[Region]:
+    """The time that each label is responsible for, labels inside it included."""
+    host = events.host
     if not len(labels):
         return []
-    held = sum_by(host.name[labels], host.duration[labels] + 1, len(host.names))
-    longest = np.zeros(len(held), dtype=bool)
-    longest[np.argsort(-held, kind="stable")[:MAX_REGIONS]] = True
-    labels = labels[longest[host.name[labels]]]
     totals: dict[int, Ints] = {}
     by_crew = dict(groups(np.where(counted[segments.step] & (segments.host_time != NONE), segments.crew, NONE)))
     for crew, rows in groups(events.crew[host.thread[labels]]):

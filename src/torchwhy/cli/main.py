@@ -18,9 +18,10 @@ def main() -> None:
 
     cores.may_spawn.set(True)
 
-    # A job that we start has the terminal to itself.
-    if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and sys.argv[1:2] not in (["run"], ["tune"], ["lab"]):
-        progress.listener.set(BAR)
+    if sys.argv[1:2] not in (["run"], ["tune"], ["lab"], ["peak"]):  # these leave the job its terminal and its threads
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # NumPy's would spin on the cores that decode, and are never used
+        if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
+            progress.listener.set(BAR)
     status = _status()
     try:
         BAR.clear()

@@ -13,6 +13,7 @@ import msgspec
 from torchwhy.read.chunks import Chunk
 from torchwhy.read.repair import decode_mended
 from torchwhy.read.schema import EVENTS, EXACT_EVENTS, Args, Event
+from torchwhy.trace.names import framework_roles
 from torchwhy.trace.shapes import UNDECODABLE
 
 Track = tuple[int | str, int | str]  # pid and tid
@@ -66,6 +67,7 @@ class Batch(msgspec.Struct):
     # By group and column. Few large blocks, since the system gets back only those when they are freed.
     store: dict[tuple[str, str], bytearray]
     names: list[str]
+    roles: bytes  # of each name, should it be an operator's or a label's; worked out here, on every core
     frame_names: list[str]
     texts: list[bytes]
     tracks: list[Track]
@@ -111,7 +113,8 @@ class BatchBuilder:
                 self._store[group, column] += values
 
     def finish(self) -> Batch:
-        symbols = list(self._names), list(self._frame_names), list(self._texts), list(self._tracks)
+        names = list(self._names)
+        symbols = names, framework_roles(names), list(self._frame_names), list(self._texts), list(self._tracks)
         return Batch(
             self._chunks, self._parts, self._store, *symbols, self._process_names, self._repairs, self._foreign
         )

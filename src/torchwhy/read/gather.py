@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from torchwhy.read.batch import CODE_COLUMNS, LATEST_US, NO_TIME, TEXT_COLUMNS, Part, interner
+from torchwhy.read.batch import CODE_COLUMNS, LATEST_US, NO_TIME, TEXT_COLUMNS, Part
 from torchwhy.read.decode import DecodedFile
 from torchwhy.read.repair import restore_backslashes
+from torchwhy.read.symbols import merge
 from torchwhy.trace.arrays import NONE, Floats, Ints, Mask
 
 Table = dict[str, Ints]
@@ -35,6 +36,9 @@ class Gathered:
         self.groups = {part.group for _, part, _ in parts if part.count}
         self.raw_backslashes = any(batch.repairs["backslashes"] for batch in self._batches)
         self.names, self._name_codes = self._merge(0, [batch.names for batch in self._batches])
+        self.framework_roles = np.empty(len(self.names), dtype=np.int8)
+        for batch, codes in zip(self._batches, self._name_codes, strict=True):
+            self.framework_roles[codes] = np.frombuffer(batch.roles, np.int8)
         if self.raw_backslashes:
             self.names = [restore_backslashes(name) for name in self.names]
         self.texts, self._text_codes = self._merge(2, [batch.texts for batch in self._batches])
@@ -51,18 +55,7 @@ class Gathered:
         return [name if name.isprintable() else restore_backslashes(name) for name in self._frame_symbols[0]]
 
     def _merge(self, which: int, lists: list[list[_Symbol]]) -> tuple[list[_Symbol], list[Ints]]:
-        """One list of symbols, and for each batch the new number of each of its own.
-
-        They are numbered in file order, so that no tie is broken by which process decoded which chunk.
-        """
-        if len(lists) == 1:
-            return lists[0], [np.arange(len(lists[0]))]
-        merged: dict[_Symbol, int] = interner()
-        codes: list[list[int]] = [[] for _ in lists]
-        for _, chunk, batch in self._chunks:
-            new = lists[batch][len(codes[batch]) : self._batches[batch].chunks[chunk][which]]
-            codes[batch] += map(merged.__getitem__, new)
-        return list(merged), [np.array(own, dtype=np.int64) for own in codes]
+        return merge(lists, [(batch, self._batches[batch].chunks[chunk][which]) for _, chunk, batch in self._chunks])
 
     def table(self, groups: Sequence[str], **defaults: int) -> Table:
         """These groups' events in file order: `start`, `end`, `file`, `track`, `group` and the named columns.

@@ -8,7 +8,7 @@ from torchwhy.trace.arrays import NONE, Ints, Mask, find, groups, map_names, mat
 from torchwhy.trace.columns import HostEvents, Spans
 from torchwhy.trace.intervals import Intervals
 from torchwhy.trace.kinds import Kind, Role
-from torchwhy.trace.names import framework_role, runtime_role
+from torchwhy.trace.names import runtime_role
 
 _KINDS = {
     "label": Kind.LABEL,
@@ -33,7 +33,7 @@ def gather_host(gathered: Gathered) -> Table:
 
 def build_host(table: Table, gathered: Gathered, recorded_until: int | None) -> tuple[HostEvents, Table]:
     """The host events, and the table in the same order."""
-    _assign_roles(table, gathered.names)
+    _assign_roles(table, gathered)
     if recorded_until is not None:
         table["finished"] = table["finished"] & (table["end"] <= recorded_until + _WINDOW_SLACK_NS)
     _rehome_calls(table)
@@ -53,12 +53,10 @@ def build_host(table: Table, gathered: Gathered, recorded_until: int | None) -> 
     return host, table
 
 
-def _assign_roles(table: Table, names: list[str]) -> None:
+def _assign_roles(table: Table, gathered: Gathered) -> None:
     kind, name = table["kind"], table["name"]
-    runtime = kind >= Kind.CALL
-    role = np.empty(len(kind), dtype=np.int8)
-    role[runtime] = map_names(names, name[runtime], runtime_role)
-    role[~runtime] = map_names(names, name[~runtime], framework_role)
+    role, runtime = gathered.framework_roles[name], kind >= Kind.CALL
+    role[runtime] = map_names(gathered.names, name[runtime], runtime_role)
     for label in _ALWAYS_LABELS:
         kind[role == label.value] = Kind.LABEL
     kind[role == Role.COMPILED_GRAPH.value] = Kind.OPERATOR

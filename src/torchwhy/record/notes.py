@@ -28,8 +28,7 @@ _MESSAGES = {
     "Use --after to record its training.",
     "tracer-attached": "The CUDA tracer could not be detached safely, so kernel launches stay a little slower, "
     "in the unprofiled steps too.",
-    "untraced-device": "The model is on {devices}, and only CUDA devices are traced. Its work there is not shown, "
-    "and waiting for it looks like time on the host.",
+    "untraced-device": "The model is on {devices}, and only CUDA devices are traced.",
     "recording-failed": "Recording failed ({reason}). The job went on.",
 }
 

@@ -119,7 +119,7 @@ class HostEvents(Spans):
 
     @cached_property
     def is_user_label(self) -> Mask:
-        return np.asarray((self.kind == Kind.LABEL) & self.having(Role.PLAIN))
+        return np.asarray((self.kind == Kind.LABEL) & self.having(Role.PLAIN, Role.SERVER_PASS))
 
 
 class DeviceWork(msgspec.Struct, dict=True, eq=False):

@@ -48,6 +48,7 @@ class Role(IntEnum):
     STREAM_WAIT = 20
     UNENDED_STEP = 21  # the recorder's label for what followed a call that never came again
     QUEUE_FULL = 22
+    SERVER_PASS = 23  # vLLM's or SGLang's label around one pass of the model
 
 
 class Work(Keyed):

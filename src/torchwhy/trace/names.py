@@ -3,6 +3,7 @@
 import re
 import sys
 from functools import lru_cache
+from itertools import compress, count
 
 from torchwhy.trace.kinds import Role, Work
 
@@ -27,6 +28,7 @@ _FRAMEWORK = _alternatives(
         Role.COMPILED_REGION: r"Torch-Compiled Region",
         Role.COMPILED_GRAPH: r"## Call CompiledFxGraph|CompiledFunction$",
         Role.COMPILED_WRAPPER: r"TorchDynamo Cache Lookup|Pregraph bytecode|AOTDispatcher Runtime Wrapper",
+        Role.SERVER_PASS: r"execute_(?:\d+_)?context_\d|step\[[A-Z]+ bs=",
         Role.COLLECTIVE: r"(?:nccl|gloo|xccl|hccl|mpi|ucc):|c10d::|_c10d_functional::|record_param_comms$",
     }
 )
@@ -95,9 +97,17 @@ def is_torch_operator(name: str) -> bool:
     return name.startswith(("aten::", "detach"))  # the second is autograd's, and has no namespace
 
 
+def framework_roles(names: list[str]) -> bytes:
+    """Of up to millions of names, of which few have any."""
+    roles = bytearray([Role.PLAIN]) * len(names)
+    for position in compress(count(), map(_FRAMEWORK.match, names)):
+        roles[position] = framework_role(names[position])
+    return bytes(roles)
+
+
 def framework_role(name: str) -> Role:
     """The role of an operator or a label."""
-    if name.startswith("aten::") or not (match := _FRAMEWORK.match(name)):
+    if not (match := _FRAMEWORK.match(name)):
         return Role.PLAIN
     role = Role[match.lastgroup or ""]
     return Role.COMPILED_WRAPPER if role is Role.COMPILING and _TIMED_BUT_STEADY.match(name) else role

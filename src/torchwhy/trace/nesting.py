@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, mask_of, run_starts, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, flag, groups, mask_of, runs, take
 
 SHALLOW = 32  # levels that are climbed one at a time; the rest are taken in doubling strides
 
@@ -31,8 +31,9 @@ def find_parents(thread: Ints, start: Ints, end: Ints) -> Ints:
     while the guess is too short, takes over that row's own guess, which doubles the stride every round.
     """
     parent = np.arange(-1, len(start) - 1, dtype=np.int32)
-    parent[run_starts(thread)] = NONE
     needed = end + (end <= start)
+    for _, own in runs(thread):  # Without this, a long row of roots would take the most rounds.
+        parent[own][np.append(True, np.maximum.accumulate(end[own])[:-1] < needed[own][1:])] = NONE
     rows = np.flatnonzero((end[:-1] < needed[1:]) & (parent[1:] != NONE)) + 1
     while len(rows):
         guess = parent[parent[rows]]

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from torchwhy.trace import nesting
-from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, match_names, run_starts, take
+from torchwhy.trace.arrays import FOREVER, NONE, Ints, Mask, distinct, run_starts, take
 from torchwhy.trace.columns import HostEvents, Steps
 from torchwhy.trace.kinds import Role
 from torchwhy.trace.run import Request
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 MIN_DECODES = 2
 
 _SAMPLERS = {"aten::argmax", "aten::multinomial", "aten::topk", "aten::max"}
-_SERVER = re.compile(r"execute_|step\[")
 _VLLM = re.compile(
     r"execute_(?:\d{1,9}_)?context_(\d{1,9})\((?:sq)?(\d{1,9})[^()]*\)_generation_(\d{1,9})\([^()]*\)$", re.ASCII
 )
@@ -71,8 +70,7 @@ def recorded_passes(steps: Steps, requests: list[Request], origin_ns: int) -> Pa
 
 
 def _labelled(host: HostEvents) -> Passes | None:
-    labels = np.flatnonzero(host.is_user_label)
-    labels = labels[match_names(host.names, host.name[labels], _SERVER.match)]
+    labels = np.flatnonzero(host.having(Role.SERVER_PASS) & host.is_user_label)
     for describe in (_vllm_pass, _sglang_pass):
         known = {code: found for code in distinct(host.name[labels]).tolist() if (found := describe(host.names[code]))}
         if known:
