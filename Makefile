@@ -42,7 +42,7 @@ bench: .venv/dev.ready $(HTA)/ready
 	$(BIN)/python benchmarks/speed.py --hta $(HTA)/bin/python
 	$(BIN)/python benchmarks/commands.py --rivals $(HTA)/bin/python
 	$(BIN)/python benchmarks/scale.py --hta $(HTA)/bin/python
-	for name in report gains recorder generation diff tune; do $(BIN)/python benchmarks/$$name.py || exit; done
+	for name in growth report gains recorder generation diff tune; do $(BIN)/python benchmarks/$$name.py || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

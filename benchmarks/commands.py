@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 import inputs
+import shapes
 from scale import made, real
 from speed import TORCHWHY, heading, measure, row, side_by_side
 
@@ -46,7 +47,7 @@ def kinds():
         "compressed": lambda: (made(compressed, real("kvcache-l40s/before", 12)), None),
         "broken": lambda: (made(inputs.broken, kernels), kernels),
         "8 ranks": lambda: (made(inputs.as_stated_ranks, real("hta/nccl_args_one_rank", 1), 8), None),
-        "a million names": lambda: (made(inputs.distinct_names, 10**6), None),
+        "a million names": lambda: (made(shapes.written, "labels with distinct names", 10**6), None),
     }
 
 

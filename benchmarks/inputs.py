@@ -100,17 +100,6 @@ def broken(trace):
     return path
 
 
-def distinct_names(count):
-    """Labels that each have a name of their own, with an operator in every tenth."""
-    event = (
-        '{"ph": "X", "cat": "%s", "name": "%s", "pid": 1, "tid": 1, "ts": %d, "dur": %d, "args": {"External id": %d}}'
-    )
-    events = [event % ("user_annotation", f"request {n}", 100 * n + 1, 90, n) for n in range(count)]
-    events += [event % ("cpu_op", "aten::mm", 100 * n + 5, 80, n) for n in range(0, count, 10)]
-    (path := WORK / "names.json").write_text('{"traceEvents": [' + ",\n".join(events) + "]}")
-    return path
-
-
 def recorded():
     """A fresh CPU recording, the seconds that `key_averages().table()` took on it, and its number of events."""
     path = WORK / "recorded" / "transformer.json"
