@@ -22,9 +22,9 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 with atheris.instrument_imports(include=["torchwhy"]):
     import torchwhy
-    import torchwhy.api.comparing
+    import torchwhy.api.diff
     import torchwhy.api.export
-    import torchwhy.api.jobs
+    import torchwhy.api.ranks
     import torchwhy.api.report
     import torchwhy.read.assemble
     import torchwhy.read.run_folder
