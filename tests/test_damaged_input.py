@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import shutil
 import tarfile
 
@@ -148,3 +149,13 @@ def test_a_scheduler_that_ends_before_it_has_a_worker_is_an_error(tmp_path, monk
                 torchwhy.explain(folder, cluster=cluster.scheduler_address)
         finally:
             progress.listener.reset(listening)
+
+
+@pytest.mark.parametrize("name", ["overhead_matmul.json.gz", "compute_graph.json.gz", "input_loader.json.gz"])
+def test_a_real_trace_cut_anywhere_gives_its_own_answer_or_none(tmp_path, name):
+    whole, length = torchwhy.explain(GPU_FIXTURES / name), len(gzip.decompress((GPU_FIXTURES / name).read_bytes()))
+    for end in random.Random(0).sample(range(length // 2, length), 15):
+        result = torchwhy.explain(start_of(name, end, tmp_path))
+        assert "truncated" in codes(result)
+        if result.verdict != "unknown":
+            assert (result.verdict, result.step_ms) == (whole.verdict, pytest.approx(whole.step_ms, rel=0.25))

@@ -57,6 +57,11 @@ def _missing_evidence(events: Events, account: Account) -> str | None:
         if not events.complete:
             return "the file is cut off, and what is left does not cover a whole step."
         return "too many of the launched kernels are missing from the trace. Record fewer steps."
+    if not events.complete and not events.run:
+        if events.steps.source == "repetition":
+            return "the file is cut off, so the repeats in it may be the layers of one step."
+        if len(status) < 2:
+            return "the file is cut off, and the one step that is left may be a cold one."
     return None
 
 
