@@ -1,5 +1,6 @@
 """Memory and generation, recorded live."""
 
+import gc
 import textwrap
 
 import pytest
@@ -81,12 +82,13 @@ def test_a_leak_that_is_rarer_than_a_step():
     import torch
 
     model, kept = torch.nn.Linear(4, 4), []
+    gc.collect()  # The tensors of earlier tests are counted too.
     with torchwhy.profile() as recorded:
-        for step in range(6000):
+        for step in range(20_000):
             model(torch.ones(4))
-            kept += [torch.empty(16, MIB)] if step == 20 else []
+            kept += [torch.empty(128, MIB)] if step == 20 else []
     (leak,) = (finding for finding in recorded.explain().findings if finding.cause == "memory")
-    assert "64.0 MiB" in leak.evidence and (leak.where, leak.confidence) == (None, "low")
+    assert "512 MiB" in leak.evidence and (leak.where, leak.confidence) == (None, "low")
 
 
 def test_activations_equal_what_autograd_saves():
