@@ -66,11 +66,14 @@ def main():
     probe = "import torch; print('gpu' if torch.cuda.is_available() else 'cpu')"
     device = options.device or subprocess.check_output([sys.executable, "-c", probe], text=True).strip()
 
+    names = {Path(name).stem for name in options.names}
+    if unknown := names - {job.stem for job in jobs(device)}:
+        sys.exit(f"No job in {FAULTS} is named {' or '.join(unknown)} and begins with `# Runs on: {device}`.")
     print("| Job | Step, ms | Measured gain | Predicted | Error | In range | Top finding, right line | Twin silent |")
     print("|---|---|---|---|---|---|---|---|")
     outcomes = []
     with tempfile.TemporaryDirectory() as scratch:
-        for job in (job for job in jobs(device) if not options.names or job.stem in options.names):
+        for job in (job for job in jobs(device) if not names or job.stem in names):
             folder = (options.keep or Path(scratch)) / job.stem
             slow, twin = record(job, folder / "slow"), record(job, folder / "fixed", "--fixed")
             rounds = [(plain_ms(job), plain_ms(job, "--fixed")) for _ in range(options.rounds)]
@@ -79,6 +82,8 @@ def main():
     if (corpus := os.environ.get("TORCHWHY_CORPUS")) and not options.names:
         slow, twin = (torchwhy.explain(Path(corpus, f"kineto/resnet50_v100_workers{n}.json.gz")) for n in (0, 4))
         outcomes.append(report("kineto/resnet50_v100", "dataloader-wait", slow, twin, slow.step_ms, twin.step_ms))
+    if not any(outcomes):
+        return
     errors, held, widths = zip(*filter(None, outcomes), strict=True)
     print(
         f"\nMedian error: {statistics.median(errors):.1%} of the step. Ranges that hold: {sum(held)} of {len(held)}. "

@@ -196,13 +196,15 @@ def test_earlier_cycles_leave_nothing_in_a_cpu_peak(tmp_path):
     assert peak(4) == peak(1)
 
 
-@pytest.mark.parametrize("trains", [True, False])
-def test_a_leak_gets_advice_that_fits_the_job_and_a_word_on_its_speed(explain, trains):
+@pytest.mark.parametrize(("kind", "advice"), [("training", "detach()"), ("no_grad", "last few"), ("eval", "no_grad")])
+def test_a_leak_gets_advice_that_fits_the_job_and_a_word_on_its_speed(explain, kind, advice):
     def step(job):
         growth(job, True)
-        job.run("MmBackward0" if trains else "aten::mm", 500)
+        for node in range(3):
+            number = {"Sequence number": (3 * job.number + node) * (kind == "eval")}
+            job.run("MmBackward0" if kind == "training" else "aten::mm", 500, **number)
 
     result = explain(Heap().repeat(step, 6))
     (finding,) = result.findings
-    assert ("loss.item()" in finding.fix) == trains
+    assert advice in finding.fix and ("loss.item()" in finding.fix) == (kind != "no_grad")
     assert "The speed is fine" in str(result) and "Nothing is wrong" not in str(result)

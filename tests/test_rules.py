@@ -302,6 +302,7 @@ def tiny_collectives(job, fault):
 
 
 def findings(tmp_path, name, fault):
+    assert name in CASES, f"Add a @case() named {name.replace('-', '_')}."
     body, on, steps = CASES[name]
     job = Loop(**({} if on == "gpu" else {"gpu": None})).repeat(lambda job: body(job, fault), steps)
     return torchwhy.explain(job.save(tmp_path))
@@ -377,3 +378,55 @@ def test_compiling_is_not_advised_for_the_loop_inside_a_recurrent_layer(tmp_path
     (finding,) = torchwhy.explain(Loop(gpu=None).repeat(step).save(tmp_path)).findings
     assert finding.rule == "small-operators"
     assert ("aten::gru" in finding.evidence) == ("compile" not in finding.fix) == in_one_operator
+
+
+def loop_of(job, turns, operator, source):
+    job.line(7, source)
+    for _ in range(turns):
+        job.run("aten::select", host=3)
+        job.run(operator, 2)
+
+
+@pytest.mark.parametrize(
+    ("operator", "source", "confidence", "advice"),
+    [
+        ("aten::mul", "out[i] = x[i] * 2", "high", "whole tensor"),
+        ("aten::add", "total = total + x[i]", "high", "whole tensor"),
+        ("aten::mm", "h = torch.tanh(x[t] + h @ w)", "low", "torch.compile"),
+        ("aten::gru_cell", "h = cell(x[t], h)", "medium", "nn.GRU"),
+    ],
+)
+def test_a_recurrence_is_not_confidently_told_to_vectorise(tmp_path, operator, source, confidence, advice):
+    job = Loop(gpu=None).repeat(lambda job: loop_of(job, 100, operator, source))
+    finding = torchwhy.explain(job.save(tmp_path)).findings[0]
+    assert (finding.rule, finding.confidence) == ("tensor-loop", confidence) and advice in finding.fix
+
+
+def test_the_steps_themselves_are_no_loop_over_rows(tmp_path):
+    job = Loop(gpu=None).repeat(lambda job: loop_of(job, 1, "aten::mm", "y = f(x[i])"), 60)
+    assert "tensor-loop" not in [finding.rule for finding in torchwhy.explain(job.save(tmp_path)).findings]
+
+
+@pytest.mark.parametrize("offset", [0, 3, 9])
+def test_a_loop_in_every_tenth_step_is_priced_by_its_share(tmp_path, offset):
+    def step(job):
+        job.line(5, "train()")
+        job.run("aten::mm", 20_000)
+        if job.number % 10 == offset:
+            loop_of(job, 15_000, "aten::mul", "scores = [f(v) for v in rows]")
+
+    result = torchwhy.explain(Loop(gpu=None).repeat(step, 20).save(tmp_path))
+    assert all(step.counted for step in result.steps[1:]) and result.findings[0].rule == "tensor-loop"
+    looping_ms = result.step_ms - 20.01
+    assert 0.7 * looping_ms < result.findings[0].gain_ms <= looping_ms
+
+
+def test_work_queued_before_the_recording_is_in_no_finding(tmp_path):
+    job = Loop()
+    job.run("aten::fill_", 0)
+    job.launch(0, 5, (6, 8, "fill"), stream=9)
+    job.idle_from = 3000
+    for n in range(3):
+        job.kernel(1000 * n + 10, 1000 * n + 1000, "nchwToNhwcKernel")
+    job.repeat(lambda job: (job.run("aten::mm", 1000), job.wait(900)))
+    assert torchwhy.explain(job.save(tmp_path)).findings == []

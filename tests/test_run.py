@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import shutil
 import signal
@@ -240,3 +241,21 @@ def test_a_tight_python_loop_is_named_and_leaves_the_other_lines(cli, tmp_path):
     assert cli("run", "-o", "out", "--stop", script(tmp_path, job), 1000).returncode == 0
     assert torchwhy.explain(tmp_path / "out").findings[0].where.line in (12, 13)
     assert "train.py:9  return self.attn(x).relu()" in rows(torchwhy.table(tmp_path / "out", by="line"))
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/thread-self/schedstat"), reason="needs Linux's scheduler statistics")
+def test_a_job_that_shares_its_core_is_told_so(cli, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os, subprocess, sys, torch\n"
+        "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]), torch.set_num_threads(1)\n"
+        "subprocess.Popen(['sh', '-c', f'while kill -0 {os.getpid()}; do :; done'])\n"
+        "model = torch.nn.Linear(512, 512)\n"
+        "while True: model(torch.ones(512, 512))\n"
+    )
+    assert "waited for a free core" in cli("run", "--stop", "job.py").stdout
+
+
+def test_an_option_after_the_script_gets_a_hint_if_the_job_rejects_it(cli, tmp_path):
+    (tmp_path / "job.py").write_text("import argparse; argparse.ArgumentParser().parse_args()")
+    done = cli("run", "job.py", "--stop")
+    assert done.returncode == 2 and "put it before job.py" in done.stderr

@@ -1,7 +1,9 @@
 """Finding steps, following them onto the device, and keeping the unsteady ones out."""
 
+import json
+
 import pytest
-from builder import LOADER, TraceBuilder, training_trace
+from builder import LOADER, Loop, TraceBuilder, training_trace
 from support import codes, statuses
 
 import torchwhy
@@ -124,3 +126,15 @@ def test_steps_can_be_chosen_by_an_iterator(tmp_path):
 
     path = Heap().repeat(Heap.layers).write(tmp_path)
     assert torchwhy.explain(path, steps=iter([1, 2])) == torchwhy.explain(path, steps="1-2")
+
+
+@pytest.mark.parametrize("had_a_core", [True, False])
+def test_a_stall_is_left_out_only_if_other_work_had_the_core(tmp_path, had_a_core):
+    run = (
+        Loop(gpu=None).repeat(lambda job: job.run("aten::add", 5000 if job.number == 5 else 2), 20).write_run(tmp_path)
+    )
+    index = json.loads((run / "run.json").read_text())
+    index["ranks"][0]["windows"][0]["core_wait_ns"] = [5_000_000 * (n == 5 and not had_a_core) for n in range(20)]
+    (run / "run.json").write_text(json.dumps(index))
+    result = torchwhy.explain(run)
+    assert (statuses(result)[5], result.verdict) == (("steady", "compute") if had_a_core else ("preempted", "overhead"))

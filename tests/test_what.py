@@ -53,3 +53,10 @@ def test_the_command_lists_the_findings_and_suggests_one(cli):
     assert "dataloader-wait" in cli("what").stdout
     done = cli("what", "dataloader-weight")
     assert (done.returncode, "Did you mean dataloader-wait" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"), [("addmm", "aten::addmm"), ("Self CPU", "self time"), ("prefill", "prefill")]
+)
+def test_names_as_people_type_them(typed, name):
+    assert torchwhy.what(typed).name == name

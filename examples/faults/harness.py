@@ -3,7 +3,8 @@
     torchwhy run --stop examples/faults/slow_python.py
     torchwhy run --stop examples/faults/slow_python.py --fixed
 
-A job is named after the finding that it should get. Run plainly, it prints its own step time.
+A job is named after the finding that it should get. Its first line says where it shows that fault, as in
+`# Runs on: cpu gpu`. Run plainly, it prints its own step time.
 """
 
 import argparse

@@ -42,8 +42,9 @@ def find_dependencies(events: Events, rows: Ints) -> Dependencies:
     blocking = flag(host.having(Role.COPY), launch) & (start + CLOCK_SLACK_NS < take(host.end, launch))
     issued = np.where(blocking, take(host.start, launch), device.queued[rows])
     issued = np.where(launch == NONE, start, np.minimum(issued, start))
-    previous = np.full(len(rows), NONE)
+    previous, leads_stream = np.full(len(rows), NONE), np.zeros(len(rows), dtype=bool)
     for _, own in groups(stream):
+        leads_stream[own[: (launch[own] != NONE).argmax()]] = True
         previous[own[1:]] = own[:-1]
         issued[own] = np.minimum.accumulate(issued[own][::-1])[::-1]  # a stream runs in the order it was fed
     by_end = np.argsort(end, kind="stable")
@@ -69,6 +70,7 @@ def find_dependencies(events: Events, rows: Ints) -> Dependencies:
     wait_end = np.clip(take(end, target), host.start[calls], host.end[calls])
     waits = Intervals.union(host.start[calls], wait_end).either(_full_queue(events, rows))
     backlog = (launch == NONE) & (issued <= issued[launch != NONE].min(initial=FOREVER)) & (launch != NONE).any()
+    backlog |= leads_stream
     return Dependencies(
         rows, start, end, stream, issued, backlog, previous, other, host.start[calls], target, wait_end, waits
     )

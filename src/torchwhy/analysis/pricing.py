@@ -7,7 +7,7 @@ from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.dependencies import find_dependencies
 from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.replay import Change, Outlook, Replay
-from torchwhy.analysis.sample import OCCASIONAL, Sample
+from torchwhy.analysis.sample import Sample
 from torchwhy.trace.arrays import Floats
 from torchwhy.trace.events import Events
 
@@ -31,7 +31,7 @@ class Pricer:
         self._ms_per_ns = sampled_ms.sum() / self._base_ns
         # A stall that comes every few steps can be over or under its true share in the sample.
         self._correction = np.ones(len(Cause))
-        for cause in OCCASIONAL:
+        for cause in sample.uneven:
             if sampled_ms[cause] > 0.02 * sampled_ms.sum():
                 self._correction[cause] = ledger_ms[cause] / sampled_ms[cause]
 

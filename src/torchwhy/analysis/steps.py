@@ -24,6 +24,7 @@ class Status(Keyed):
     LOST = 4  # too much of its device work is missing from the trace
     SKIPPED = 5  # not among the steps asked for
     PREFILL = 6  # where the other steps are a token each
+    PREEMPTED = 7  # other work took its core for longer than a step usually lasts
 
 
 class StepBounds(msgspec.Struct, frozen=True):
@@ -85,7 +86,9 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
     if steps.source != "window":
         firsts = run_starts(steps.window)
         edges = np.append(firsts, firsts - 1)
-        status[edges] = _wholeness(size, size[edges])
+        inner = np.delete(size, edges)  # are whole, even if far smaller than the odd step that also validates
+        full = median(inner[inner > 0]) if (inner > 0).sum() > 2 else size.max()
+        status[edges] = _wholeness(size, size[edges], EMPTY_SHARE * full)
     if steps.source == "optimizer" and own_ns[0] < 0.9 * median(own_ns[1:]):
         status[0] = Status.PARTIAL  # nothing marks where it began
     status[~steps.finished] = Status.PARTIAL
@@ -98,6 +101,10 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
         prefill = count_by_step(steps, middles[passes.prefill]) > 0
         if count_by_step(steps, middles).max() == 1 and (status[~prefill] == Status.STEADY).any():
             status[prefill] = Status.PREFILL
+    steady = status == Status.STEADY
+    preempted = steady & (core_waits(events) > median(own_ns))
+    if 2 * preempted.sum() < steady.sum():  # or else that is how this job runs
+        status[preempted] = Status.PREEMPTED
     whole = np.flatnonzero(status == Status.STEADY)
     status[whole[_cold(own_ns[whole], startup_ns[whole], _slowest_unprofiled(events))]] = Status.COLD
     if (status == Status.LOST).any() and (startup_ns > COLD_STARTUP_SHARE * own_ns)[whole].all():
@@ -105,9 +112,15 @@ def classify(events: Events, own_ns: Ints, startup_ns: Ints, lost: Mask) -> Ints
     return status
 
 
-def _wholeness(size: Ints, own: Ints) -> Ints:
+def core_waits(events: Events) -> Ints:
+    """For each step, how long the job was ready to run and had no core. Only a run knows."""
+    waits = events.run.core_wait_ns if events.run else {}
+    known = [waits.get(start, 0) for start in events.steps.start.tolist()] if waits else [0] * len(events.steps)
+    return np.array(known, dtype=np.int64)
+
+
+def _wholeness(size: Ints, own: Ints, least: float) -> Ints:
     """The status of steps at the edge of a recording, by their number of events against that of the other steps."""
-    least = EMPTY_SHARE * size.max()
     usual = np.sort(size[size > least])
 
     def among_others(position: Ints | int) -> Ints:

@@ -99,7 +99,7 @@ def _dask_executor(address: str) -> Iterator[Executor]:
     try:
         from distributed.client import Client, ClosedClientError
     except ImportError as error:
-        raise TorchwhyError("--cluster needs Dask: pip install 'torchwhy[cluster]'") from error
+        raise TorchwhyError("--cluster needs Dask: pip install distributed") from error
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -7,8 +7,14 @@ from torchwhy.cli import options, output
 from torchwhy.cli.run import job_python
 
 
+def _names(context: click.Context, argument: click.Parameter, typed: str) -> list[str]:
+    from torchwhy.lab.catalogue import LABS
+
+    return [name for name in LABS if name.startswith(typed)]
+
+
 @click.command(epilog="NAME is matmul-add, linear, mlp, attention, dataloader or llm. With none, they are listed.")
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=_names)
 @options.folder("A new folder to keep the files in.")
 @options.as_json
 @options.count("--size", "The matrices' side, the layer's width, or the length in tokens.", least=1)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from torchwhy.cli import options, output
+from torchwhy.cli.main import BAD_INPUT
 from torchwhy.errors import TorchwhyError
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ def run(
         raise TorchwhyError(str(error)) from error
     command = job_command(job, module)
     status = record_job(command, folder, plan, output.tell, _show, _show_late_failure, price=price, watts=watts)
+    ours = {flag for option in run.params for flag in option.opts if flag.startswith("--")}
+    if status == BAD_INPUT and (late := [word for word in job[1:] if word in ours]):
+        output.tell(f"{late[0]} was passed to the job. If it is meant for torchwhy, put it before {job[0]}.")
     if status < 0:
         # Die as the job did, so that a shell or a scheduler sees the same thing.
         if -status != signal.SIGKILL:

@@ -2,6 +2,8 @@
 
 import re
 
+ANY_OPERATOR = "Names in aten:: are PyTorch's own operators, and torch.ops.aten lists them. Operators call one another, and the innermost does the work."
+
 # (pattern for the whole name, meaning). The first match wins.
 EVENTS = [
     (r"ProfilerStep[#*]?\d*", "One step of the profiler's schedule, as the CPU saw it. The GPU can lag far behind, so torchwhy follows each step to the end of its last kernel. The first is often wider: it pays for first calls."),
@@ -59,7 +61,7 @@ EVENTS = [
     (r"aten::\w*pool\w*", "Pooling: a maximum or a mean over small windows. It does little arithmetic, so memory bandwidth limits it."),
     (r"aten::\w*(?:_norm|softmax)\w*", "A normalisation. It reads the whole tensor more than once, so memory bandwidth limits it."),
     (r"aten::(?:add|sub|mul|div|pow|exp|sqrt|tanh|sigmoid|relu|gelu|silu|clamp\w*|lerp|addc\w+|dropout)_?", "An elementwise operation: one pass over memory for very little arithmetic. torch.compile fuses chains of them."),
-    (r"aten::(\w+)", "One of PyTorch's own operators; torch.ops.aten has it under this name. Operators call one another, and the innermost does the work."),
+    (r"aten::(\w+)", ANY_OPERATOR),
 ]  # fmt: skip
 
 TERMS = {
@@ -75,6 +77,8 @@ TERMS = {
     "self time": "The time of a call without the calls inside it. Self CPU time includes waiting in syncs, so it does not show whether the GPU is busy.",
     "total time": "The time of a call with the calls inside it. Where it is far above the self time, look at the children with `torchwhy table --tree`.",
     "occupancy": "The share of a GPU's warp slots that a kernel fills. The profiler calculates it and does not measure it; fast kernels often show little or none.",
+    "prefill": "The pass in which a language model reads its prompt and gives the first token. It works on many tokens at once, so it is usually compute-bound.",
+    "decode": "The passes in which a language model gives each further token. Each reads all the weights for little arithmetic, so launches or memory bandwidth usually limit it.",
     "mfu": "Model FLOPs utilisation: the matrix arithmetic of a step, divided by what the device could do in that time at its peak.",
 }  # fmt: skip
 

@@ -26,6 +26,7 @@ class Window(msgspec.Struct):
     start_ns: Time
     end_ns: Time
     steps: list[tuple[Time, Time]] = []
+    core_wait_ns: list[Time] = []
     gc: list[tuple[Time, Time, int]] = []
     log: FileName | None = None
 
@@ -35,6 +36,7 @@ class Rank(msgspec.Struct):
     world_size: Count = 1
     baseline_ns: list[Time] = []
     baseline_total_ns: Time | None = None
+    baseline_core_wait_ns: Time = 0
     windows: list[Window] = []
     own_traces: list[FileName] = []
     facts: Facts = Facts()

@@ -89,7 +89,13 @@ def _recorded(folder: Path, manifest: Manifest, rank: Rank) -> Events:
     baseline, total = rank.baseline_ns, rank.baseline_total_ns
     if len(tokens := [ns for request in rank.requests for ns in request.unprofiled_ns(slice(1, None))]) > 2:
         baseline, total = tokens, sum(tokens)  # the recorder's own baseline has prefills among its steps
-    events.run = Run(baseline, total, rank.facts, [], rank.hardware, rank.versions, rank.requests)
+    waited = rank.baseline_core_wait_ns / (rank.baseline_total_ns or 1)
+    waits = {
+        start - events.origin_ns: ns
+        for window in light
+        for (start, _), ns in zip(window.steps, window.core_wait_ns, strict=False)
+    }
+    events.run = Run(baseline, total, rank.facts, [], rank.hardware, rank.versions, rank.requests, waited, waits)
     try:
         events.run.sites.extend(_add_detail(events, folder, manifest, _windows(rank, "detail")[-1:], light))
     except TorchwhyError as error:

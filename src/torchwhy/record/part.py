@@ -120,7 +120,7 @@ class Part:
 
     def start_over(self) -> None:
         self.drop_windows()
-        self.rank.update(warmup_ns=[], baseline_ns=[], baseline_total_ns=None, snapshot=None)
+        self.rank.update(warmup_ns=[], baseline_ns=[], baseline_total_ns=None, baseline_core_wait_ns=0, snapshot=None)
         self.rank["notes"] = [each for each in self.rank["notes"] if each["code"] != "before-training"]
 
     def _delete(self, window: dict[str, Any]) -> None:

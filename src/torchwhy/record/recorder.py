@@ -177,6 +177,7 @@ class Recorder:
             "end_ns": end,
             "device_end_ns": window.device_end_ns if window.cuda else None,
             "steps": steps,
+            "core_wait_ns": [window.core_waits.get(begun, 0) for begun, _ in steps],
             "gc": [pause for pause in window.gc if start <= pause[0] < end],
             "log": f"{name}.log.json" if window.log else None,
             "log_has_gaps": bool(window.log and (window.log.has_gaps or window.kind == "light")),

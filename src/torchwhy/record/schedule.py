@@ -15,6 +15,7 @@ from typing import Any
 
 from . import device
 from .anchors import Anchor
+from .contention import core_wait_ns
 from .lines import drop_copied_variables
 from .plan import Plan
 from .recorder import Recorder
@@ -161,6 +162,7 @@ class Schedule:
         self._part.progress(f"baseline: {count} steps, unprofiled")
         device.fence()
         marks = [(0, device.mark())]
+        waited_before = core_wait_ns()
         laps = [perf_counter_ns()]
         self._unfinished_baseline = laps, marks
         while (done := len(laps) - 1) < count:
@@ -172,9 +174,10 @@ class Schedule:
             marks.append((done + stretch, device.mark()))
         device.fence()
         total = perf_counter_ns() - laps[0]
+        waited = max(core_wait_ns() - waited_before, 0)
         self._unfinished_baseline = None
         durations = _durations(laps)
-        self._part.rank.update(baseline_ns=durations, baseline_total_ns=total)
+        self._part.rank.update(baseline_ns=durations, baseline_total_ns=total, baseline_core_wait_ns=waited)
         return durations
 
     def keep_unfinished_baseline(self) -> None:

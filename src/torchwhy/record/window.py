@@ -20,6 +20,7 @@ from typing import Any
 import torch
 
 from . import device
+from .contention import core_wait_ns
 from .lines import LineLog
 from .patches import hide_from_dynamo, instances_of
 from .quiet import quiet, set_native_log_level
@@ -40,10 +41,11 @@ class Window:
         self.thread = threading.get_ident()
         self.log: LineLog | None = None
         self.steps: list[tuple[int, int]] = []
+        self.core_waits: dict[int, int] = {}  # by the start of their step
         self.gc: list[tuple[int, int, int]] = []
         self.start_ns = self.end_ns = self.device_end_ns = 0
         self.started = self.collecting = self.preparing = False
-        self._step_start_ns = self._gc_start_ns = 0
+        self._step_start_ns = self._gc_start_ns = self._waited_ns = 0
         self._step_label: Any = None
         self._log_level: int | None = None
         self._result: Any = None
@@ -88,6 +90,7 @@ class Window:
     def _begin_collecting(self) -> None:
         self.collecting = True
         gc.callbacks.append(self._on_gc)
+        self._waited_ns = core_wait_ns()
         self.start_ns = time.time_ns()
 
     def begin_step(self, number: int) -> None:
@@ -114,6 +117,8 @@ class Window:
     def end_step(self) -> None:
         if self._close_step_label():
             self.steps.append((self._step_start_ns, time.time_ns()))
+            before, self._waited_ns = self._waited_ns, core_wait_ns()
+            self.core_waits[self._step_start_ns] = max(self._waited_ns - before, 0)
 
     def _close_step_label(self) -> bool:
         label, self._step_label = self._step_label, None
@@ -124,6 +129,7 @@ class Window:
     def forget_steps(self) -> None:
         self._close_step_label()
         self.steps.clear()
+        self._waited_ns = core_wait_ns()
 
     def end(self) -> None:
         if not self.collecting:

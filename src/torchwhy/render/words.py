@@ -9,7 +9,7 @@ from torchwhy.results.explanation import (
 )
 from torchwhy.wording import amount, counted, duration, percent, scaled, size
 
-HEALTHY_SHARE = 0.7
+HEALTHY_SHARE, NOTABLE_WAIT_SHARE = 0.7, 0.15
 
 _MEANINGS: dict[CauseKey, str] = {
     "compute": "kernels running",
@@ -122,7 +122,9 @@ def no_findings_sentence(explanation: Explanation) -> str:
         or any(note.code == "many-launchers" for note in explanation.health)
     ):
         return ""
-    if explanation.ledger_ms.get("compute", 0) >= HEALTHY_SHARE * explanation.step_ms:
+    ledger, step_ms = explanation.ledger_ms, explanation.step_ms
+    waits = any(ledger.get(cause, 0) >= NOTABLE_WAIT_SHARE * step_ms for cause in ("input", "host"))
+    if ledger.get("compute", 0) >= HEALTHY_SHARE * step_ms and not waits:
         if findings:
             return "The speed is fine: the time goes to real work."
         return "Nothing is wrong: the time goes to real work, and no known fault is worth fixing."

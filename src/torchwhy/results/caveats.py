@@ -8,11 +8,13 @@ from torchwhy.analysis.account import Account
 from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.evidence import has_one_launcher, may_have_used_device
 from torchwhy.analysis.scope import Scope
-from torchwhy.analysis.steps import Status
+from torchwhy.analysis.steps import Status, core_waits
 from torchwhy.trace.arrays import distinct
 from torchwhy.trace.events import Events
 from torchwhy.trace.kinds import Note
-from torchwhy.wording import counted, duration, listed
+from torchwhy.wording import counted, duration, listed, percent
+
+BUSY_SHARE = 0.15
 
 _WHY_LEFT_OUT = {
     Status.COLD: "still warming up",
@@ -20,6 +22,7 @@ _WHY_LEFT_OUT = {
     Status.EMPTY: "in which nothing ran",
     Status.LOST: "whose records are partly missing",
     Status.PREFILL: "in which a prompt is read",
+    Status.PREEMPTED: "in which other work took the core",
 }
 _INFERRED = {
     "optimizer": "The trace marks no steps: each optimizer step is taken to end one.",
@@ -45,6 +48,12 @@ def caveats(events: Events, account: Account, scope: Scope) -> Iterator[Note]:
             "The machine has a GPU, but the trace has no work on it, so this is read as a CPU job. "
             "If it is not, record ProfilerActivity.CUDA too.",
         )
+    if (waited := core_wait_share(events, account)) >= BUSY_SHARE:
+        yield Note(
+            "busy-machine",
+            f"The job waited for a free core up to {percent(waited)} of the time, which counts for whatever it was "
+            "doing then. Unless its own threads or workers took the cores, record again on a quiet machine.",
+        )
     if not has_one_launcher(events):
         yield Note("many-launchers", "Several threads launch the work independently, so no findings were looked for.")
     if events.has_frames:
@@ -52,6 +61,12 @@ def caveats(events: Events, account: Account, scope: Scope) -> Iterator[Note]:
             "stacks-recorded",
             "Recorded with with_stack=True, which slows Python: overhead and host are larger here than unprofiled.",
         )
+
+
+def core_wait_share(events: Events, account: Account) -> float:
+    """In the counted steps or the unprofiled ones, whichever is more."""
+    profiled = core_waits(events)[account.counted].sum() / max(account.by_step[account.counted].sum(), 1)
+    return min(max(float(profiled), events.run.baseline_core_wait_share if events.run else 0), 1)
 
 
 def baseline_notes(fit: Fit, step_ms: float) -> Iterator[Note]:

@@ -79,7 +79,7 @@ class Step(msgspec.Struct, frozen=True):
 
     number: int
     ms: float
-    status: Literal["steady", "cold", "partial", "empty", "lost", "skipped", "prefill"]
+    status: Literal["steady", "cold", "partial", "empty", "lost", "skipped", "prefill", "preempted"]
     counted: bool
 
 

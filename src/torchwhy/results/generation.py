@@ -30,6 +30,8 @@ def generation_of(events: Events, scope: Scope, price_per_hour: float | None) ->
     warm = requests[1:] if any(request.whole for request in requests[1:]) else requests
     first_ns = [ns for request in requests[1:] for ns in request.unprofiled_ns(slice(1))]
     token_ns = [ns for request in requests for ns in request.unprofiled_ns(slice(1, None))]
+    if (run := events.run) and not run.requests and scope.steps is None and _steps_are_tokens(events, passes):
+        token_ns = run.baseline_ns
     prefill = _measure(events, scope, passes, chosen & passes.prefill, first_ns)
     decode = _measure(events, scope, passes, chosen & ~passes.prefill, token_ns)
     first_ms, token_ms = _times(first_ns, prefill), _times(token_ns, decode)
@@ -62,6 +64,10 @@ def generation_of(events: Events, scope: Scope, price_per_hour: float | None) ->
         prefill=_phase(prefill),
         decode=_phase(decode),
     )
+
+
+def _steps_are_tokens(events: Events, passes: Passes) -> bool:
+    return not passes.prefill.any() and abs(len(passes.start) - len(events.steps)) <= 1
 
 
 def _measure(events: Events, scope: Scope, passes: Passes, rows: Mask, unprofiled_ns: list[int]) -> Measured | None:

@@ -5,12 +5,13 @@ from difflib import get_close_matches
 import msgspec
 
 from torchwhy.errors import TorchwhyError
-from torchwhy.knowledge.glossary import TERMS, event_meaning
+from torchwhy.knowledge.glossary import ANY_OPERATOR, TERMS, event_meaning
 from torchwhy.knowledge.kernels import family_of, parts_of, short_name
 from torchwhy.rules.catalogue import ALL_RULES, MEMORY_RULES, RULES
 from torchwhy.rules.rule import Described
 
 MAX_NAME_LENGTH = 4000
+_COLUMN_WORDS = {"cpu", "cuda", "gpu", "time"}  # as in "Self CPU"
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -24,7 +25,8 @@ def look_up(name: str) -> Entry:
     key = name.lower().replace("_", "-")
     if key in ALL_RULES:
         return rule_entry(ALL_RULES[key])
-    if term := next((term for term in TERMS if key.replace("-", " ") in (term, term.removesuffix(" time"))), None):
+    words = " ".join(word for word in key.replace("-", " ").split() if word not in _COLUMN_WORDS)
+    if term := next((term for term in TERMS if words == term.removesuffix(" time")), None):
         related = ", ".join(MEMORY_RULES if term == "memory" else (n for n in RULES if RULES[n].cause.key == term))
         return Entry(term, TERMS[term], {"Findings": related} if related else {})
     if meaning := event_meaning(name):
@@ -33,13 +35,19 @@ def look_up(name: str) -> Entry:
         return Entry(short_name(name), family[1], {"From": family[0], **parts_of(name)})
     if parts := parts_of(name):
         return Entry(short_name(name), "Probably a kernel, of a family that torchwhy does not know.", parts)
-    close = get_close_matches(key, [*ALL_RULES, *TERMS], n=3)
+    if (meaning := event_meaning(f"aten::{name}")) and meaning != ANY_OPERATOR:
+        return Entry(f"aten::{name}", meaning)
+    close = get_close_matches(key, known_words(), n=3)
     hint = (
         f"Did you mean {' or '.join(close)}?"
         if close
         else "It may be a label or a kernel of your own; `torchwhy what` lists the findings."
     )
     raise TorchwhyError(f"Nothing is known about {name[:80]!r}. {hint}")
+
+
+def known_words() -> list[str]:
+    return [*ALL_RULES, *TERMS]
 
 
 def rule_entry(rule: Described) -> Entry:

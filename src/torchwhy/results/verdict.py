@@ -7,6 +7,7 @@ from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.distortion import Fit
 from torchwhy.analysis.steps import Status
 from torchwhy.analysis.verdict import MAJOR_SHARE, verdict_of
+from torchwhy.results.caveats import BUSY_SHARE, core_wait_share
 from torchwhy.results.explanation import Verdict
 from torchwhy.trace.arrays import Floats
 from torchwhy.trace.events import Events
@@ -32,7 +33,9 @@ _ON_CPU = _ON_DEVICE | {
 def judge(events: Events, account: Account, ledger: Floats, fit: Fit) -> tuple[Verdict, str]:
     cause = verdict_of(ledger)
     reason = _missing_evidence(events, account)
-    if not reason and fit.missed_stall:
+    if not reason and fit.missed_stall and core_wait_share(events, account) >= BUSY_SHARE:
+        reason = "other work kept taking the job's core, and the steps that it held up take much of the time."
+    elif not reason and fit.missed_stall:
         reason = "a few very slow steps take much of the time, and none of them was profiled. "
         reason += "Record enough steps to catch one, as with --wait 200 --active 200."
     elif not reason and cause is None and fit.unexplained_ns:
@@ -51,6 +54,8 @@ def _missing_evidence(events: Events, account: Account) -> str | None:
     status = account.status[account.counted]
     if account.unseen_device:
         return account.unseen_device
+    if (status == Status.EMPTY).all() and events.host.on_collective_threads.any():
+        return "the trace has collectives but no operators, so it does not show what ran between them."
     if (status == Status.EMPTY).all():
         return "no operator ran in the recorded steps. With a schedule, the loop must go on through its active steps."
     if (status == Status.LOST).any():

@@ -26,7 +26,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     tracebacks = Intervals.union(host.start[makers], host.start[makers] + np.minimum(before_work, 2 * traceback_ns))
     time = host.union(checks).either(tracebacks)
     yield Sighting(
-        evidence=f"Its tracebacks and NaN checks take {job.time(time.total)}.",
+        evidence=f"Its tracebacks and NaN checks take {job.length(time)}.",
         fix="Remove torch.autograd.set_detect_anomaly(True)",
         assumption="it is switched off",
         change=Change(

@@ -19,7 +19,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     batches = int(job.outermost(loading).sum())
     if time.total <= 2 * HANDOVER_NS * batches:
         return
-    load_ns = time.total / job.sample.count
+    load_ns = time.total / job.sample.count * min(job.unprofiled_rate, 1)
     rest_ns = max((job.step_ms - job.ledger_ms[Cause.INPUT]) * 1e6, 1)
     cores = job.facts.cores or MAX_WORKERS
     workers = max(2, min(math.ceil(load_ns / rest_ns) + 1, MAX_WORKERS, cores))

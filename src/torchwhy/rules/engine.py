@@ -9,6 +9,7 @@ from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.places import Place
 from torchwhy.analysis.pricing import Pricer
 from torchwhy.analysis.replay import Change, Factors, Outlook
+from torchwhy.analysis.verdict import MAJOR_SHARE
 from torchwhy.rules.catalogue import RULES
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
@@ -77,14 +78,17 @@ def _matters(found: Priced, job: Job) -> bool:
 
 def _sightings(job: Job, pricer: Pricer) -> Iterator[Priced]:
     claimed_work: Mask = np.zeros(len(job.whole.device), dtype=bool)
+    job.rates = {cause: pricer.rate(cause) for cause in Cause}
     for rule in RULES.values():
-        job.unprofiled_rate = pricer.rate(rule.cause)
+        job.unprofiled_rate = job.rates[rule.cause]
         for sighting in list(rule.detect(job)):
             if sighting.change is None:
                 yield Priced(rule, sighting, None, 1 if rule.cause is job.verdict else UNPRICED_WEIGHT)
                 continue
             change = _unclaimed(sighting.change, job, claimed_work) if rule.claims else sighting.change
-            found = Priced(rule, msgspec.structs.replace(sighting, change=change), None)
+            # A replay cannot know what a fix does to time that the trace does not explain.
+            confidence = "low" if job.share(Cause.UNATTRIBUTED) >= MAJOR_SHARE else sighting.confidence
+            found = Priced(rule, msgspec.structs.replace(sighting, change=change, confidence=confidence), None)
             expected = pricer.gain_ms(change, Outlook.EXPECTED, found.cause)
             found.gain_ms = expected, expected, expected
             if _matters(found, job):

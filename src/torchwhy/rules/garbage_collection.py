@@ -10,10 +10,14 @@ from torchwhy.wording import duration
 def detect(job: Job) -> Iterator[Sighting]:
     pauses = job.whole.collections.both(job.doing(Cause.HOST))
     if pauses.total:
+        loops = job.whole.steps.source != "window"
         longest = duration((pauses.end - pauses.start).max() / 1e6)
         yield Sighting(
             evidence=f"Collections take {job.time(pauses.total)}; the longest took {longest}.",
-            fix="Remove any gc.collect() from the loop, and call gc.freeze() after set-up",
+            fix="Remove any gc.collect() from the loop, and call gc.freeze() after set-up"
+            if loops
+            else "gc.disable() while many objects are being made, and gc.enable() afterwards",
+            title=None if loops else "Python's garbage collector pauses the script",
             assumption="the pauses go",
             change=Change(host=[(pauses, (0.25, 0.03, 0))]),
             at=job.during(pauses),

@@ -30,7 +30,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     time = time.both(job.span).without(job.doing(Cause.INPUT))
     if time.total:
         yield Sighting(
-            evidence=f"It takes {job.time(time.total)}.",
+            evidence=f"It takes {job.length(time)}.",
             fix="Do it every few hundred steps, or in the background",
             assumption="it becomes rare",
             change=Change(host=[(time, (0.2, 0.02, 0))], unsynced=time),

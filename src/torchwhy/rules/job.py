@@ -49,7 +49,8 @@ class Job:
         self.decoding = whole.passes is not None and not whole.passes.prefill.all()
         self.span = Intervals.span(sample.start, sample.end)
         self.claimed = Intervals.none()  # host time that an earlier rule has explained
-        self.unprofiled_rate = 1.0  # from sampled time to reported time, for the cause of the rule at work
+        self.rates = dict.fromkeys(Cause, 1.0)  # from sampled time to reported time
+        self.unprofiled_rate = 1.0  # the one for the cause of the rule at work
         self._work = work
         self._doing: dict[Cause, Intervals] = {}
 
@@ -61,6 +62,11 @@ class Job:
 
     def time(self, ns: float) -> str:
         return f"{duration(self.ms(ns) * self.unprofiled_rate)} {self.each_step}"
+
+    def length(self, time: Intervals) -> str:
+        """As `time`, for stretches with several causes, which the profiler slows unequally."""
+        ns = sum(time.both(self.doing(cause)).total * rate for cause, rate in self.rates.items())
+        return self.time(time.total) if self.on_gpu else f"{duration(self.ms(ns))} {self.each_step}"
 
     def many(self, count: float, noun: str, plural: str | None = None) -> str:
         """A count over the sample, per step."""

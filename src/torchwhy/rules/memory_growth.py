@@ -70,14 +70,21 @@ def _in_each_step(heap: Heap) -> Iterator[MemorySighting]:
             bytes=growth,
             per_step=True,
             evidence=evidence + "steps." + (f" It is probably kept by {keeper}" if keeper else ""),
-            fix="Keep only the last few results, or only the part of each that you need, or write them to disk"
-            if events.has_timings and not events.host.having(Role.BACKWARD).any()
-            else "Keep numbers, not tensors (loss.item()), or keep only the last few; detach() what must stay",
+            fix=_fix(heap),
             origin=origin,
             confidence="high" if heap.is_whole and (events.first_census or not events.run) else "medium",
         )
     elif net >= MIN_BYTES and not events.passes:  # A KV cache grows by design.
         yield from _joined(heap, ends, net)
+
+
+def _fix(heap: Heap) -> str:
+    host = heap.events.host
+    if not heap.events.has_timings or host.having(Role.BACKWARD).any():
+        return "Keep numbers, not tensors (loss.item()), or keep only the last few; detach() what must stay"
+    if len(distinct(host.sequence)) > len(heap.events.steps) + 1:  # The number stands still while no node is made.
+        return "Run this under torch.no_grad(), or keep numbers (loss.item()): each result holds autograd's graph"
+    return "Keep only the last few results, or only the part of each that you need, or write them to disk"
 
 
 def _is_emptied_now_and_then(heap: Heap, growth: int) -> bool:

@@ -26,7 +26,7 @@ def detect(job: Job) -> Iterator[Sighting]:
     ):
         return
     yield Sighting(
-        evidence=f"Its step makes {job.many(operators.sum(), 'operator call')}, and takes {job.time(time.total)}.",
+        evidence=f"Its step makes {job.many(operators.sum(), 'operator call')}, and takes {job.length(time)}.",
         fix=f"Pass {'fused' if can_fuse else 'foreach'}=True to the optimizer",
         assumption="one call for all parameters",
         change=Change(host=[(dispatch, (0.7, 0.45, 0.2) if in_lists else (0.35, 0.1, 0.02))])

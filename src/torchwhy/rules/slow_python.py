@@ -22,6 +22,7 @@ _TORCHS_OWN = re.compile(r"\.(?:backward|zero_grad)\(\S*\)$")  # nothing of the 
 _UPDATE = re.compile(r"\.step\(\)$")
 PREEMPTION_NS = 10_000_000  # the system takes a core away for a few milliseconds at a time
 FRAME_NS = 1_000  # about what recording one Python call costs
+HIDDEN_RATIO = 1.3  # to the ledger's host time; more would read as a contradiction
 NEARBY_LINES = 3  # a loop and its body are one finding
 
 
@@ -67,15 +68,17 @@ def _sighting(job: Job, time: Intervals, evidence: str, exact: bool, source: str
         return
     # Recording stacks slows each Python call, and that part is not there to be won.
     inflated = min(FRAME_NS * job.whole.frames_begun_in(time) / time.total, 0.9) if job.whole.has_frames else 0
+    hidden = job.on_gpu and job.ms(time.total) * job.unprofiled_rate > HIDDEN_RATIO * job.ledger_ms[Cause.HOST]
     factors = (0.25, 0.03, 0) if exact else (min(0.6 + 2 * inflated, 1), 0.1 + inflated, 0)
     yield Sighting(
-        evidence=evidence,
+        title="Python code takes much of the time" if job.whole.steps.source == "window" else None,
+        evidence=evidence + (f" The GPU waits for {duration(job.ledger_ms[Cause.HOST])} of it." if hidden else ""),
         fix="This is generate()'s own Python for each token: decode more sequences at once"
         if ".generate(" in source
         else "Make this cheaper, do it less often, or move it off this thread"
         if exact or job.whole.run
         else "Find the line with `torchwhy run`, then make it cheaper or rarer",
-        assumption="that work leaves the loop",
+        assumption="that work goes" if job.whole.steps.source == "window" else "that work leaves the loop",
         change=Change(host=[(time, factors)]),
         at=job.during(time),
         confidence="high" if exact else "low" if inflated > 0.2 else "medium",

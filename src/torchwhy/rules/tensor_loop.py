@@ -1,17 +1,20 @@
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from torchwhy.analysis.causes import Cause
 from torchwhy.analysis.replay import Change
+from torchwhy.analysis.steps import step_of
 from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
-from torchwhy.trace.arrays import NONE
+from torchwhy.trace.arrays import NONE, distinct
 from torchwhy.trace.intervals import Intervals
 from torchwhy.wording import counted
 
 MIN_TURNS = 24
 MAX_BODY = 16
+_FEEDS_ITSELF = re.compile(r"(\w+)[\w, ]*=(?!=)(?!\s*\1\s*[-+])(?!.*\bfor\b).*\b\1\b")  # as h = f(x, h), but for sums
 _LAYERS = r"aten::(?:scaled_dot_product_attention|\w+_norm)"  # a model's layers repeat too
 
 
@@ -19,10 +22,12 @@ def detect(job: Job) -> Iterator[Sighting]:
     host = job.host
     calls = job.calls[(host.thread[job.calls] == job.events.main_thread) & (job.events.forward[job.calls] == NONE)]
     name, looped = host.name[calls], np.zeros(len(calls), dtype=bool)
+    step = step_of(job.whole.steps, host.start[calls])
     indexes, unbinds = job.named(r"aten::(?:select|slice|index|narrow)")[calls], job.named("aten::unbind")[calls]
     layers, loops, turns = job.named(_LAYERS)[calls], list[tuple[int, int]](), 0
     for body in range(1, MAX_BODY + 1):
-        repeats = np.concatenate([[False], (name[body:] == name[:-body]) & ~looped[body:], [False]])
+        again = (name[body:] == name[:-body]) & (step[body:] == step[:-body])  # The steps themselves repeat too.
+        repeats = np.concatenate([[False], again & ~looped[body:], [False]])
         edges = np.flatnonzero(np.diff(repeats))
         long = edges[1::2] - edges[::2] >= (MIN_TURNS - 1) * body
         for first, stop in zip(edges[::2][long].tolist(), (edges[1::2][long] + body).tolist(), strict=True):
@@ -41,15 +46,32 @@ def detect(job: Job) -> Iterator[Sighting]:
         # The loop's own line also frees the thousands of tensors that it made.
         own = lines.enclosing(host.thread[lasts], host.start[lasts])
         time = time.either(lines.union(own[own != NONE]).without(host.union(job.calls)))
+    evidence = (
+        f"{job.many(turns, 'turn')} of {counted(round(looped.sum() / turns), 'small operator')} "
+        f"take {job.length(time)}."
+    )
+    at = job.at(calls[looped])
+    if job.named(r"aten::\w+_cell")[calls[looped]].any():
+        yield Sighting(
+            title="A Python loop calls a recurrent cell for each position",
+            evidence=evidence,
+            fix="nn.GRU, nn.LSTM or nn.RNN on the whole sequence, if its inputs are known; or a larger batch",
+            assumption="each turn needs the last one's result, so only a part of this time can go",
+            stake_ms=job.ms(time.total) * job.unprofiled_rate,
+            at=at,
+        )
+        return
+    sites = filter(None, map(job.places.site, distinct(job.places.codes(at)[0]).tolist()))
+    carries = any(_FEEDS_ITSELF.match(site.source) for site in sites)
     yield Sighting(
-        evidence=f"{job.many(turns, 'turn')} of {counted(round(looped.sum() / turns), 'small operator')} "
-        f"take {job.time(time.total)}.",
-        fix="Apply the loop's body to the whole tensor at once",
+        evidence=evidence,
+        fix="Apply the loop's body to the whole tensor at once"
+        + "; or, if each turn needs the last one's result, torch.compile it" * carries,
         assumption="one call in place of each loop",
         change=Change(host=[(time.without(job.doing(Cause.COMPUTE)), (0.25, 0.02, 0))], unsynced=time)
         + job.faster(rows, (0.6, 0.2, 0.02) if job.on_gpu else (1, 0.5, 0.1)),
-        at=job.at(calls[looped]),
-        confidence="high",
+        at=at,
+        confidence="low" if carries else "high",
     )
 
 

@@ -90,3 +90,6 @@ class Run(msgspec.Struct, frozen=True):
     hardware: Hardware = Hardware()
     versions: Versions = Versions()
     requests: list[Request] = []
+    # While the job was ready to run, and other work had the cores.
+    baseline_core_wait_share: float = 0
+    core_wait_ns: dict[int, int] = {}  # of the profiled steps, by their start

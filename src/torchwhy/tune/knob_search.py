@@ -24,7 +24,7 @@ RANDOM_TRIALS = 5
 
 def require_optuna() -> None:
     if find_spec("optuna") is None:
-        raise TorchwhyError("--knob needs Optuna. Install it with: pip install 'torchwhy[tune]'")
+        raise TorchwhyError("--knob needs Optuna. Install it with: pip install optuna")
 
 
 class KnobSearch(Fitting):

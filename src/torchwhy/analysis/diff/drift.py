@@ -68,6 +68,8 @@ def controlled_ratio(a: Tasks, b: Tasks, measured: float, inflation: float, devi
         elif task in expected and not _stands_out(task, expected[task], after.ms / speed, noise, step):
             change = expected[task] - before.ms
             doubt += slip * abs(change)
+            # The number of calls that come in a few steps only depends on where a window ends.
+            variance += 0 if math.isclose(before.calls, after.calls) else noise
         else:
             change = after.ms / speed - before.ms
             ours, theirs = changed.get(task.site, (0, 0))

@@ -20,7 +20,14 @@ from torchwhy.trace.kinds import Note
 from torchwhy.wording import duration
 
 _MOVED = "Compiled code has no lines or modules inside it, so in those splits its work moves to the caller."
-_ROUTINE_NOTES = {"steps-inferred", "empty-steps", "partial-steps", "prefill-steps", "stacks-recorded"}
+_ROUTINE_NOTES = {
+    "steps-inferred",
+    "empty-steps",
+    "partial-steps",
+    "prefill-steps",
+    "preempted-steps",
+    "stacks-recorded",
+}
 
 
 def compare(names: tuple[str, str], a: list[Examined], b: list[Examined]) -> Comparison:
