@@ -1,9 +1,10 @@
 """A recorded job prints, computes and compiles what it does under plain Python."""
 
 import re
+from pathlib import Path
 
 import pytest
-from record.recording import INFERENCE, JOBS, finish, plain, record, script, start
+from record.recording import INFERENCE, JOBS, LOOP, finish, plain, record, script, start
 
 POISON = {"MALLOC_PERTURB_": "165"}
 TORCHRUN = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
@@ -151,3 +152,23 @@ def test_scripting_tracing_copying_and_nested_compiling_still_work(tmp_path):
     recording = record(tmp_path, job)
     assert (recording.status, recording.stdout) == (0, "8.0 12.0\n"), recording.stderr
     assert "recording-failed" not in recording.notes
+
+
+def test_a_wrapper_that_imports_torch_is_followed_into_its_job(tmp_path):
+    job = script(tmp_path, LOOP, "while True: step()")
+    wrapper = script(
+        tmp_path, f"import subprocess, sys, torch; subprocess.run([sys.executable, {job!r}])", name="go.py"
+    )
+    recording = record(tmp_path, wrapper, plan={"stop": True})
+    assert (recording.rank["step_source"], recording.kinds) == ("optimizer", ["light", "detail"])
+    assert recording.notes == {"child-process"}
+
+
+@pytest.mark.parametrize("own_steps", [0, 5])
+def test_a_child_that_only_infers_counts_if_its_parent_makes_no_steps(tmp_path, own_steps):
+    child = script(tmp_path, INFERENCE, "for _ in range(20): step()", name="prepare.py")
+    job = f"import subprocess; subprocess.run([sys.executable, {child!r}])\nfor _ in range({own_steps}): step()"
+    recording = record(tmp_path, script(tmp_path, INFERENCE, job), plan={"active": 2})
+    assert recording.rank["step_source"] == "module"
+    assert ("child-process" in recording.notes) == (not own_steps)
+    assert [Path(file).name for file in recording.run["sources"]] == ["job.py" if own_steps else "prepare.py"]

@@ -8,12 +8,11 @@ import msgspec
 
 from torchwhy.errors import TorchwhyError
 from torchwhy.trace.kinds import Note
-from torchwhy.trace.run import Count, Facts, Hardware, Request, Versions
+from torchwhy.trace.run import Count, Facts, Hardware, Request, Time, Versions
 from torchwhy.trace.shapes import UNDECODABLE
 
 FORMAT = 1
 
-Time = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 # A bare name, so that a folder from someone else cannot point at other files on this machine.
 FileName = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.-]*$")]
 Storages = list[tuple[Time, Time, Annotated[int, msgspec.Meta(ge=-1, le=4096)], str]]

@@ -1,7 +1,8 @@
 """Decides whether this process, which has just imported torch, is one to record.
 
 The first process in a line of descent that imports torch is the job, unless it is a known launcher. Its
-descendants record only if they are ranks: they have a rank of their own, or they join a process group.
+descendants record if they are ranks: they have a rank of their own, or they join a process group. A script
+that is started before any step is an understudy: it records in case the first process is only its wrapper.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
+from .folder import has_steps, read_states
 from .patches import Patches
 from .plan import Plan
 from .session import Session
@@ -61,6 +63,12 @@ def _is_job_or_rank() -> bool:
     return rank != _rank_variables() and "--multiprocessing-fork" not in sys.orig_argv
 
 
+def _is_helper() -> bool:
+    """A worker or a server of multiprocessing, or one of torch's own, such as Inductor's compilers."""
+    in_torch = sys.argv[0].startswith(os.path.dirname(torch.__file__) + os.sep)
+    return in_torch or sys.argv[0] == "-c" or "--multiprocessing-fork" in sys.orig_argv
+
+
 class _Process:
     def __init__(self, settings: dict[str, Any]) -> None:
         self._settings = settings
@@ -73,6 +81,15 @@ class _Process:
             self._watch_process_group()
         if _is_job_or_rank():
             self._record()
+        elif self._is_understudy():
+            self._record(understudy=True)
+
+    def _is_understudy(self) -> bool:
+        if _is_helper() or "RANK" in os.environ or "trial" in self._settings:
+            return False
+        folder = Path(self._settings["folder"])
+        states = read_states(folder)
+        return bool(states) and not any(map(has_steps, states)) and not (folder / "run.json").exists()
 
     def _watch_process_group(self) -> None:
         c10d = torch.distributed.distributed_c10d
@@ -87,7 +104,7 @@ class _Process:
 
         Patches().replace(c10d, "_update_default_pg", joined)
 
-    def _record(self) -> None:
+    def _record(self, understudy: bool = False) -> None:
         os.environ[_OWNER] = f"{os.getpid()}:{_rank_variables()}"
         if self._pid == os.getpid():
             return
@@ -100,6 +117,7 @@ class _Process:
         if self._settings["plan"] is not None:
             plan = Plan(**self._settings["plan"])
             self._session = Session(Path(self._settings["folder"]), plan, self._settings["started_ns"])
+            self._session.part.understudy = understudy
             _at_any_exit(self._session.finish)
             self._session.start(in_block=False)
 

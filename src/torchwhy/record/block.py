@@ -29,6 +29,10 @@ class BlockRecorder:
         atexit.register(self.stop)  # A process that exits with the profiler running crashes.
         self._session.start(in_block=True)
 
+    def wants_more(self) -> bool:
+        """Whether further steps would still be recorded."""
+        return self._session is not None and self._session.hooks.listening
+
     def step(self) -> None:
         """Mark the end of a step. Once this is called, steps are no longer looked for."""
         if self._session is not None and can_switch_windows():

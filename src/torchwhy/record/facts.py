@@ -8,7 +8,6 @@ import platform
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -16,6 +15,7 @@ import torch
 
 from . import device
 from .census import state_of
+from .contention import core_count
 from .loaders import Loaders
 from .patches import hide_from_dynamo
 from .requests import Requests
@@ -106,7 +106,7 @@ def _describe_optimizer(optimizer: torch.optim.Optimizer) -> dict[str, Any]:
 def _backends() -> dict[str, Any]:
     return {
         "threads": torch.get_num_threads(),
-        "cores": _cores(),
+        "cores": core_count(),
         "cudnn_benchmark": torch.backends.cudnn.benchmark,
         "cudnn_deterministic": torch.backends.cudnn.deterministic,
         "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
@@ -171,7 +171,7 @@ def hardware() -> dict[str, Any]:
     for index in device.used_devices():
         found = torch.cuda.get_device_properties(index)
         devices.append({"index": index, "name": found.name, "memory_bytes": found.total_memory})
-    return {"cpu": _cpu_name(), "cores": _cores(), "devices": devices}
+    return {"cpu": _cpu_name(), "cores": core_count(), "devices": devices}
 
 
 def _cpu_name() -> str:
@@ -180,12 +180,3 @@ def _cpu_name() -> str:
             if line.startswith("model name"):
                 return line.partition(":")[2].strip()
     return platform.machine()
-
-
-def _cores() -> int:
-    """The cores that the job may use, which in a container can be far fewer than the machine has."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, max(1, round(int(quota) / int(period))))
-    return cores

@@ -29,15 +29,24 @@ def read_states(folder: Path) -> list[State]:
     return [best[rank] for rank in sorted(best)]
 
 
+def has_steps(state: State) -> bool:
+    return state["rank"]["step_source"] != "none" or bool(state["rank"]["own_traces"])
+
+
 def _worth(state: State) -> tuple[bool, ...]:
-    """Several processes can claim a rank: a script and the ranks it spawns, or two scripts in a row."""
-    rank = state["rank"]
-    stepped = rank["step_source"] != "none" or bool(rank["own_traces"])
-    return state["in_group"], state["status"] == "complete", stepped, bool(rank["windows"])
+    """Several processes can claim a rank: a script and what it starts, or two scripts in a row."""
+    stepped, leads = has_steps(state), not state["understudy"]
+    windows = bool(state["rank"]["windows"])
+    return state["in_group"], leads and stepped, _is_complete(state), stepped, leads, windows
+
+
+def _is_complete(state: State) -> bool:
+    """An understudy that does not train may only be preparing data for the real job."""
+    return state["status"] == "complete" and (not state["understudy"] or state["rank"]["step_source"] == "optimizer")
 
 
 def all_complete(states: list[State]) -> bool:
-    if not states or any(state["status"] != "complete" for state in states):
+    if not states or not all(map(_is_complete, states)):
         return False
     return len(states) >= max(int(state["local_ranks"]) for state in states)
 
@@ -50,6 +59,7 @@ def assemble(folder: Path, program: str) -> None:
             for file, lines in found.items():
                 sources.setdefault(file, {}).update(lines)
         _move_files(state, folder)
+        state["rank"]["facts"]["ranks_on_cores"] = sum(_share_cores(state, other) for other in states)
         state["rank"]["notes"] = _rank_notes(state)
         shutil.rmtree(state["folder"], ignore_errors=True)
     ranks = [state["rank"] for state in states]
@@ -60,6 +70,10 @@ def assemble(folder: Path, program: str) -> None:
     shutil.rmtree(folder / PARTS, ignore_errors=True)
     run = {"format": FORMAT, "program": program, "notes": notes, "sources": sources, "ranks": ranks}
     write_json(folder / "run.json", run)
+
+
+def _share_cores(one: State, other: State) -> bool:
+    return one["machine"] == other["machine"] and not set(one["cores"]).isdisjoint(other["cores"])
 
 
 def _move_files(state: State, folder: Path) -> None:
@@ -103,6 +117,8 @@ def _rank_notes(state: State) -> list[dict[str, str]]:
     outdated = ("bounded", "other-thread") if steps else ()
     notes = [each for each in rank["notes"] if each["code"] not in outdated]
     codes = {each["code"] for each in notes}
+    if state["understudy"]:
+        notes.append(note("child-process"))
     if state["status"] == "recording":
         notes.append(note("killed"))
     devices = {name.partition(":")[0] for name in rank["facts"].get("parameter_devices", ())}

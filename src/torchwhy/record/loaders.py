@@ -9,6 +9,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 from torch.utils.data import DataLoader
 
+from .contention import core_demand_ns
 from .patches import Patches, hide_from_dynamo, instances_of
 from .user_code import nearest_user_frame
 
@@ -19,6 +20,7 @@ _MAX_LOADERS = 32
 class Loaders:
     def __init__(self) -> None:
         self._known: dict[int, dict[str, Any]] = {}
+        self._workers: dict[int, list[int]] = {}  # the process ids of each loader's latest workers
 
     def install(self, patches: Patches, find_existing: bool) -> None:
         construct: Any = DataLoader.__init__
@@ -38,7 +40,9 @@ class Loaders:
                 return iterate(loader)
             self._note(loader)["iterations"] += 1
             with torch.autograd.profiler.record_function("iter(DataLoader)"):
-                return iterate(loader)
+                batches = iterate(loader)
+            self._workers[id(loader)] = [worker.pid for worker in getattr(batches, "_workers", ())]
+            return batches
 
         patches.replace(DataLoader, "__init__", construct_and_note)
         patches.replace(DataLoader, "__iter__", iterate_with_label)
@@ -55,13 +59,20 @@ class Loaders:
             size = getattr(getattr(loader, "batch_sampler", None), "batch_size", None)
             entry["batch_size"] = size if isinstance(size, int) else None
         if len(self._known) >= _MAX_LOADERS:
-            del self._known[next(iter(self._known))]
+            oldest = next(iter(self._known))
+            del self._known[oldest]
+            self._workers.pop(oldest, None)
         self._known[id(loader)] = entry
         return entry
 
     def to_json(self) -> list[dict[str, Any]]:
         """The loaders that were iterated come first."""
         return sorted(self._known.values(), key=lambda entry: not entry["iterations"])
+
+    def worker_demand_ns(self) -> dict[int, int]:
+        """For each live worker, how long it has wanted a core."""
+        pids = [pid for workers in list(self._workers.values()) for pid in workers]
+        return {pid: ns for pid in pids if (ns := core_demand_ns(pid))}
 
     def prefetching(self) -> tuple[int, int]:
         """The workers of the widest loader in use, and the batches that they can have waiting."""

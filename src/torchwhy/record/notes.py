@@ -28,6 +28,7 @@ _MESSAGES = {
     "Use --after to record its training.",
     "tracer-attached": "The CUDA tracer could not be detached safely, so kernel launches stay a little slower, "
     "in the unprofiled steps too.",
+    "child-process": "The script made no steps of its own, so these are those of a process that it started.",
     "untraced-device": "The model is on {devices}, and only CUDA devices are traced.",
     "recording-failed": "Recording failed ({reason}). The job went on.",
 }

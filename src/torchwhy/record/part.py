@@ -6,10 +6,12 @@ import contextlib
 import itertools
 import json
 import os
+import platform
 import time
 from pathlib import Path
 from typing import Any
 
+from .contention import allowed_cores
 from .notes import note
 
 PARTS = ".recording"
@@ -55,7 +57,7 @@ class Part:
         self._sources: dict[str, dict[str, str]] = {}
         self._progress: list[str] = []
         self._status = "recording"
-        self._in_group = False
+        self._in_group = self.understudy = False
         self._names = itertools.count()
 
     def save(self) -> None:
@@ -66,6 +68,9 @@ class Part:
             "status": self._status,
             "in_group": self._in_group,
             "local_ranks": _number("LOCAL_WORLD_SIZE", self.rank["world_size"]),
+            "understudy": self.understudy,
+            "machine": platform.node(),
+            "cores": sorted(allowed_cores()),
             "progress": self._progress,
             "sources": self._sources,
             "rank": self.rank,
@@ -89,7 +94,7 @@ class Part:
             self.rank["notes"].append(note(code, **details))
 
     def joined_group(self, rank: int, world_size: int) -> None:
-        self._in_group = True
+        self._in_group, self.understudy = True, False
         self.rank.update(rank=rank, world_size=world_size)
         if self._status == "recording":
             with contextlib.suppress(OSError):

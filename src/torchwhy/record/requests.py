@@ -38,6 +38,7 @@ class Request:
     profiled: list[bool] = field(default_factory=list)
     whole: bool = False
     padding: float | None = None
+    chunk_starts_ns: list[int] = field(default_factory=list)  # of a prompt's further parts, if it is given in several
 
 
 class Requests:
@@ -82,6 +83,7 @@ class Requests:
             return
         if method.startswith("_prefill") and self._in_prefill():  # A further chunk of the prompt.
             self._log[-1].lengths[0] += shape[1]
+            self._log[-1].chunk_starts_ns.append(time_ns())
             return
         whole, self._whole_length = self._whole_length, shape[2]
         if self._generator is None and not self._continues(shape[0], shape[1], grew=shape[2] == whole + 1):

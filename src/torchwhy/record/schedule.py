@@ -160,7 +160,9 @@ class Schedule:
 
     def _baseline(self, count: int) -> Generator[None, None, list[int]]:
         self._part.progress(f"baseline: {count} steps, unprofiled")
+        loaders = self._recorder.facts.loaders
         device.fence()
+        demand_before = loaders.worker_demand_ns()
         marks = [(0, device.mark())]
         waited_before = core_wait_ns()
         laps = [perf_counter_ns()]
@@ -175,6 +177,10 @@ class Schedule:
         device.fence()
         total = perf_counter_ns() - laps[0]
         waited = max(core_wait_ns() - waited_before, 0)
+        demand = loaders.worker_demand_ns()
+        if demand and demand.keys() == demand_before.keys():  # Workers that came or went were not seen whole.
+            wanted_ns = max(sum(demand.values()) - sum(demand_before.values()), 0)
+            self._part.rank["facts"]["worker_cores"] = wanted_ns / total
         self._unfinished_baseline = None
         durations = _durations(laps)
         self._part.rank.update(baseline_ns=durations, baseline_total_ns=total, baseline_core_wait_ns=waited)

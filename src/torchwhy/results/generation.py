@@ -32,9 +32,12 @@ def generation_of(events: Events, scope: Scope, price_per_hour: float | None) ->
     token_ns = [ns for request in requests for ns in request.unprofiled_ns(slice(1, None))]
     if (run := events.run) and not run.requests and scope.steps is None and _steps_are_tokens(events, passes):
         token_ns = run.baseline_ns
-    prefill = _measure(events, scope, passes, chosen & passes.prefill, first_ns)
+    # The trace's passes are the chunks of a prefill, where its prompt was given in several.
+    recorded = events.run.requests if events.run else []
+    chunks = 1 + sum(len(request.chunk_starts_ns) for request in recorded) / max(len(recorded), 1)
+    prefill = _measure(events, scope, passes, chosen & passes.prefill, [round(ns / chunks) for ns in first_ns])
     decode = _measure(events, scope, passes, chosen & ~passes.prefill, token_ns)
-    first_ms, token_ms = _times(first_ns, prefill), _times(token_ns, decode)
+    first_ms, token_ms = _times(first_ns, prefill, chunks), _times(token_ns, decode)
     cold = not first_ns and prefill is not None and _is_cold(prefill)
     if not len(first_ms) and requests and requests[0].pass_ns:
         first_ms, cold = np.array(requests[0].pass_ns[:1]) / NS_PER_MS, True
@@ -61,7 +64,7 @@ def generation_of(events: Events, scope: Scope, price_per_hour: float | None) ->
         tokens_per_s=rate,
         decode_tokens_per_s=decoding,
         cost_per_million_tokens=cost_per_million(1000 / rate, price_per_hour) if price_per_hour and rate else None,
-        prefill=_phase(prefill),
+        prefill=_phase(prefill, chunks),
         decode=_phase(decode),
     )
 
@@ -80,11 +83,11 @@ def _measure(events: Events, scope: Scope, passes: Passes, rows: Mask, unprofile
     return measure(events.with_steps(passes.as_steps(rows), run), Scope(device=scope.device))
 
 
-def _times(unprofiled_ns: list[int], phase: Measured | None) -> Floats:
+def _times(unprofiled_ns: list[int], phase: Measured | None, chunks: float = 1) -> Floats:
     if unprofiled_ns:
         return np.asarray(np.divide(unprofiled_ns, NS_PER_MS))
     # Time that the trace cannot explain may be the profiler's, and would make a false latency.
-    return phase.step_ms[phase.account.counted] if phase and phase.verdict != "unknown" else np.empty(0)
+    return chunks * phase.step_ms[phase.account.counted] if phase and phase.verdict != "unknown" else np.empty(0)
 
 
 def _is_cold(phase: Measured) -> bool:
@@ -105,8 +108,8 @@ def _sizes(passes: Passes, chosen: Mask, requests: list[Request]) -> tuple[float
     return batch, prompt, float(chosen.sum() / prefills.sum()) if has_requests else None
 
 
-def _phase(measured: Measured | None) -> answer.GenerationPhase | None:
+def _phase(measured: Measured | None, chunks: float = 1) -> answer.GenerationPhase | None:
     if measured is None:
         return None
-    ledger = measured.ledger
+    ledger = chunks * measured.ledger
     return answer.GenerationPhase(measured.verdict, measured.summary, rounded(ledger.sum()), keyed(Cause, ledger))

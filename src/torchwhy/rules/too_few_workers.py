@@ -6,10 +6,11 @@ from torchwhy.rules.job import Job
 from torchwhy.rules.rule import Rule, Sighting
 from torchwhy.rules.worker_restart import epoch_turns
 from torchwhy.trace.kinds import Role
-from torchwhy.wording import counted
+from torchwhy.wording import counted, percent
 
 MIN_SHARE = 0.08  # of the step
 MIN_WAIT_NS = 1_000_000
+FULL = 0.9  # of the cores
 
 
 def detect(job: Job) -> Iterator[Sighting]:
@@ -20,16 +21,22 @@ def detect(job: Job) -> Iterator[Sighting]:
     if waited_ms < MIN_SHARE * job.step_ms:
         return
     workers = max((loader.num_workers for loader in job.facts.dataloaders), default=0)
-    if workers >= (job.facts.cores or workers + 1):
+    cores, used = job.facts.cores, job.facts.worker_cores
+    # Workers that sleep on a disk or the network leave their cores to more workers.
+    wanted = workers if used is None else min(used, workers)
+    if cores and wanted >= FULL * cores:
+        advice = "" if used else ". More workers help only if they wait for a disk or the network"
         yield Sighting(
             evidence=f"The loop waits {job.time(time.total)} for {counted(workers, 'worker')}, and no core is free.",
-            fix="Make samples cheaper to load. More workers help only if they wait for a disk or the network",
+            fix=f"Make samples cheaper to load{advice}",
             assumption="the trace does not show what the workers do",
             stake_ms=waited_ms,
             at=job.at(waits),
         )
         return
-    crowded = bool(workers and job.facts.cores and 2 * workers > job.facts.cores)
+    crowded = bool(cores and 2 * wanted > cores)
+    them = counted(workers, "worker") if workers else "them"
+    asleep = f", asleep {percent(1 - wanted / workers)} of the time" if wanted < workers / 2 else ""
     # The workers set the pace now, so twice as many halve it at best.
     step_ns = job.step_ms * 1e6
     fix = (
@@ -38,9 +45,9 @@ def detect(job: Job) -> Iterator[Sighting]:
         else "Twice as many workers: DataLoader(..., num_workers=...)"
     )
     yield Sighting(
-        evidence=f"The loop waits {job.time(time.total)} for {counted(workers, 'worker') if workers else 'them'}.",
-        fix=f"{fix}, or cheaper samples: there are only {job.facts.cores} cores" if crowded else fix,
-        assumption="twice the workers",
+        evidence=f"The loop waits {job.time(time.total)} for {them}{asleep}.",
+        fix=f"{fix}, or cheaper samples: there are only {cores} cores" if crowded else fix,
+        assumption="twice the workers" + (", and storage that can serve them" if asleep else ""),
         change=Change(
             host=[(time, (0.4, 0.08, 0.02))],
             floor_ns=((0.95 if crowded else 0.7) * step_ns, (0.7 if crowded else 0.53) * step_ns, 0.46 * step_ns),

@@ -9,7 +9,8 @@ LIKELY_SHARE = 0.25  # of compute, for ranking; the real cost runs from nothing 
 
 
 def detect(job: Job) -> Iterator[Sighting]:
-    threads, cores, ranks = job.facts.threads, job.facts.cores, max(len(job.whole.ranks), 1)
+    threads, cores = job.facts.threads, job.facts.cores
+    ranks = job.facts.ranks_on_cores or max(len(job.whole.ranks), 1)
     if job.on_gpu or not threads or not cores or threads * ranks <= cores or threads == 1:
         return
     each = f" in each of {ranks} ranks" if ranks > 1 else ""
@@ -27,7 +28,7 @@ RULE = Rule(
     name="too-many-threads",
     title="More threads than cores",
     cause=Cause.COMPUTE,
-    seen="A CPU job whose threads, over all its ranks on this machine, outnumber the cores that it may use.",
+    seen="A CPU job whose threads, over all the ranks that share its cores, outnumber those cores.",
     why="Each operator waits for its slowest thread, and threads that share a core take turns. In a container, "
     "PyTorch may count the machine's cores and not its own.",
     fix="Call torch.set_num_threads(), or set OMP_NUM_THREADS, to the cores that each process has.",

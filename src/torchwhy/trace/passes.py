@@ -57,10 +57,11 @@ def find_passes(events: "Events") -> Passes | None:
 
 
 def recorded_passes(steps: Steps, requests: list[Request], origin_ns: int) -> Passes:
-    """The recorder's steps end as the model returns, so each is one pass."""
+    """The recorder's steps end as the model returns, so each is one pass, or one chunk of a prefill."""
     begun = np.array([request.start_ns for request in requests]) - origin_ns
     own = np.maximum(np.searchsorted(begun, steps.end) - 1, 0)
-    prefill = begun[own] >= steps.start
+    last_chunk = np.array([max([request.start_ns, *request.chunk_starts_ns]) for request in requests]) - origin_ns
+    prefill = last_chunk[own] >= steps.start
     length = [
         requests[n].lengths[0 if first else len(requests[n].lengths) // 2]
         for n, first in zip(own.tolist(), prefill.tolist(), strict=True)

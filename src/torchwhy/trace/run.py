@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
+Time = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
 
 class Site(msgspec.Struct, frozen=True):
@@ -46,6 +47,8 @@ class Facts(msgspec.Struct, frozen=True):
     anomaly_mode: bool | None = None
     threads: Count | None = None
     cores: Count | None = None
+    ranks_on_cores: Count | None = None  # this one included
+    worker_cores: Annotated[float, msgspec.Meta(ge=0, le=2**20)] | None = None  # that the loaders' workers asked for
     autocast: str | None = None
     grad_enabled: bool | None = None
     inference_mode: bool | None = None
@@ -69,7 +72,7 @@ class Versions(msgspec.Struct, frozen=True):
 class Request(msgspec.Struct, frozen=True):
     """One prompt and its answer. The last pass has no time if its end was not seen."""
 
-    start_ns: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+    start_ns: Time
     batch: Count
     lengths: Annotated[list[Count], msgspec.Meta(min_length=1)]
     pass_ns: list[Annotated[int, msgspec.Meta(gt=0, le=2**50)]]
@@ -77,6 +80,7 @@ class Request(msgspec.Struct, frozen=True):
     whole: bool = False
     padding: Annotated[float, msgspec.Meta(ge=0, lt=1)] | None = None  # of the new tokens, after a sequence's end
     encoded: Count = 0  # the tokens that an encoder was given
+    chunk_starts_ns: list[Time] = []  # of the prompt's further parts, if it was given in several
 
     def unprofiled_ns(self, passes: slice) -> list[int]:
         return [ns for ns, profiled in zip(self.pass_ns[passes], self.profiled[passes], strict=False) if not profiled]

@@ -56,10 +56,6 @@ def _record(job: str, order: dict[str, Any]) -> dict[str, Any]:
 
     from torchwhy.record.block import BlockRecorder
 
-    class Recorder(BlockRecorder):
-        def wants_more(self) -> bool:
-            return self._session is not None and self._session.hooks.listening
-
     steps, gpu = order["steps"], torch.cuda.is_available()
     least = LEAST_REQUESTS if steps == "found" else LEAST_STEPS
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[order["dtype"]]
@@ -79,7 +75,7 @@ def _record(job: str, order: dict[str, Any]) -> dict[str, Any]:
                 step()
             fence()
         Path(order["folder"]).mkdir()
-        recorder = Recorder(Path(order["folder"]))
+        recorder = BlockRecorder(Path(order["folder"]))
         begun, queued = time.monotonic(), _queued_seconds()
         deadline = begun + order["seconds"]
         recorder.start()
