@@ -41,8 +41,7 @@ def test_completion_works_in_bash_once_installed(tmp_path, typed, offered):
 def test_a_narrow_terminal_without_unicode_loses_no_sign(command, encoding):
     done = invoke(*command, charset=encoding, env={"COLUMNS": "40"})
     assert done.exit_code == 0 and done.stdout.count("\n") > 5 and "?" not in done.stdout
-    if command[0] in ("explain", "what"):  # tables keep their columns whole
-        assert max(map(len, done.stdout.splitlines())) <= 40
+    assert [line for line in done.stdout.splitlines() if len(line) > 40 and " " in line.strip()] == []
 
 
 def test_both_sides_of_a_diff_can_be_pipes(tmp_path):

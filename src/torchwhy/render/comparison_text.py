@@ -1,6 +1,7 @@
 """A comparison for the terminal: what makes the sides unlike, then the verdict, then where it comes from."""
 
 from torchwhy.render import comparison_words as words
+from torchwhy.render.grid import LEAST_NAME_WIDTH
 from torchwhy.render.style import Style, fit, paragraphs
 from torchwhy.results.diff.comparison import Comparison
 
@@ -30,7 +31,7 @@ def comparison_text(comparison: Comparison, style: Style, rows: int = MAX_ROWS) 
     sections = [
         wrapped([note.message for note in comparison.differences], "yellow", "! "),
         [style.paint(line, "bold") for line in headline] + sides,
-        [words.blame_sentence(comparison), style.paint(f"  {fit(blame.name, width - 2)}".rstrip(), "cyan")]
+        [*wrapped([words.blame_sentence(comparison)]), style.paint(f"  {fit(blame.name, width - 2)}".rstrip(), "cyan")]
         if blame
         else [],
         wrapped(comparison.remarks),
@@ -49,10 +50,11 @@ def _tables(comparison: Comparison, style: Style, most: int) -> list[list[str]]:
     }
     tables["At the memory peak"] = words.holder_rows(comparison, most)
     longest = max((len(name) for title, rows in tables.items() for name in (title, *(row[0] for row in rows))))
-    width = max(min(longest, style.prose_width - 3 * _COLUMN - 2), 12)
+    first = 0 if style.prose_width - 3 * _COLUMN >= LEAST_NAME_WIDTH else 1  # A follows from B and the change.
+    width = max(min(longest + 2, style.prose_width - (3 - first) * _COLUMN), LEAST_NAME_WIDTH)
 
     def line(name: str, *cells: str) -> str:
-        return fit(name, width + 2) + "".join(cell.rjust(_COLUMN) for cell in cells)
+        return fit(name, width) + "".join(cell.rjust(_COLUMN) for cell in cells[first:])
 
     return [
         [style.paint(line(title, "A", "B", "Change"), "bold"), *(line(f"  {name}", *cells) for name, *cells in rows)]

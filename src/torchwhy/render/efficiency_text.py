@@ -1,6 +1,7 @@
 """The efficiency table for the terminal."""
 
-from torchwhy.render.style import Style, fit
+from torchwhy.render.grid import LEAST_NAME_WIDTH, fitting, grid
+from torchwhy.render.style import Style
 from torchwhy.render.table_text import DEFAULT_ROWS
 from torchwhy.results.efficiency import EfficiencyTable
 from torchwhy.wording import duration, percent, scaled
@@ -24,27 +25,15 @@ def efficiency_text(table: EfficiencyTable, style: Style, limit: int | None = No
         "Of peak": [of_peak(row) for row in shown],
         "Bound by": [row["bound"] or "" for row in shown],
     }
-    widths = {title: max(len(title), *map(len, column)) + 2 for title, column in cells.items() if any(column)}
-    names = [f"{row['name']} {row['inputs']}" for row in shown]
-    width = min(max(map(len, names)), max(style.width - sum(widths.values()), 16))
-    head = fit("Operator", width) + "".join(title.rjust(size) for title, size in widths.items())
-    body = [
-        fit(name, width) + "".join(cells[title][line].rjust(size) for title, size in widths.items())
-        for line, name in enumerate(names)
-    ]
+    columns = {title: [title, *column] for title, column in cells.items() if any(column)}
+    kept = fitting(columns, style.width - LEAST_NAME_WIDTH, ["Calls", "Bytes/s", "Bound by", "Of peak"])
+    lines = grid(["Operator", *(f"{row['name']} {row['inputs']}" for row in shown)], kept, style)
     footer = [
         f"{len(shown)} of {len(rows):,} rows, by time on {table.device}. Bytes are the least that must move; "
         "data that stays in a cache can pass the peak."
     ]
-    if "Bound by" not in widths:
+    if "Bound by" not in columns:
         footer.append(
             "Its peaks are not known: `torchwhy peak` measures this machine's, for --peak-tflops and --peak-bandwidth."
         )
-    return "\n".join(
-        [
-            style.paint(head, "bold"),
-            *body,
-            "",
-            *(line for text in footer for line in style.wrap(text, look="dim")),
-        ]
-    )
+    return "\n".join([*lines, "", *(line for text in footer for line in style.wrap(text, look="dim"))])

@@ -1,8 +1,9 @@
 """A table for the terminal. Columns that do not fit are dropped, the least useful first."""
 
 from torchwhy.knowledge.kernels import short_name
+from torchwhy.render.grid import LEAST_NAME_WIDTH, fitting, grid
 from torchwhy.render.memory_text import memory_table_text
-from torchwhy.render.style import Style, fit
+from torchwhy.render.style import Style
 from torchwhy.results.table import Table
 from torchwhy.wording import counted, duration, percent
 
@@ -37,27 +38,15 @@ def table_text(table: Table, style: Style, limit: int | None = None) -> str:
     shorten = short_name if table.by in ("operator", "kernel") else str
     names = [("  " * min(depths[row], 30) if depths else "") + shorten(table.columns["name"][row]) for row in rows]
     side = "cpu" if "cpu" in table.sort or not table.self_device_us else "device"
-    cells = {key: [_cell(key, table.columns[key][row]) for row in rows] for key in _keys(table, side)}
-    widths = {key: max(len(_TITLES[key]), *map(len, column)) + 2 for key, column in cells.items()}
-    longest = max(len(table.by), *map(len, names))
+    cells = {key: [_TITLES[key], *(_cell(key, table.columns[key][row]) for row in rows)] for key in _keys(table, side)}
     other = "cpu" if side == "device" else "device"
-    for key in (
-        f"self_{other}_share",
-        f"median_{side}_us",
-        f"max_{side}_us",
-        f"{other}_total_us",
-        f"self_{other}_us",
-    ):
-        if style.width - sum(widths.values()) < min(longest, MIN_NAME_WIDTH + 20 * bool(depths)):
-            widths.pop(key, None)
-    width = min(longest, max(style.width - sum(widths.values()), 12))
-    head = fit(table.by.capitalize(), width) + "".join(_TITLES[key].rjust(size) for key, size in widths.items())
-    body = [
-        fit(name, width) + "".join(cells[key][line].rjust(size) for key, size in widths.items())
-        for line, name in enumerate(names)
-    ]
-    footer = [line for text in _footer(table, side, len(rows), widths) for line in style.wrap(text, look="dim")]
-    return "\n".join([style.paint(head, "bold"), *body, "", *footer])
+    spare = [f"self_{other}_share", f"median_{side}_us", f"max_{side}_us", f"{other}_total_us", f"self_{other}_us"]
+    wanted = min(max(len(table.by), *map(len, names)), MIN_NAME_WIDTH + 20 * bool(depths))
+    cells = fitting(cells, style.width - wanted, spare)
+    unsorted = f"self_{side}_us" if "total" in table.sort else f"{side}_total_us"
+    cells = fitting(cells, style.width - LEAST_NAME_WIDTH, [f"self_{side}_share", unsorted])
+    footer = [line for text in _footer(table, side, len(rows), list(cells)) for line in style.wrap(text, look="dim")]
+    return "\n".join([*grid([table.by.capitalize(), *names], cells, style), "", *footer])
 
 
 def _keys(table: Table, side: str) -> list[str]:
@@ -87,7 +76,7 @@ def _shown_rows(table: Table, limit: int | None) -> list[int]:
     return sorted(sorted(rows, key=lambda row: -weight[row])[: limit or DEFAULT_TREE_ROWS])
 
 
-def _footer(table: Table, side: str, shown: int, columns: dict[str, int]) -> list[str]:
+def _footer(table: Table, side: str, shown: int, columns: list[str]) -> list[str]:
     count = len(table.columns["name"])
     sums = [("CPU", table.self_cpu_us), ("GPU", table.self_device_us)]
     lines = [
