@@ -42,6 +42,34 @@ def test_any_export_keeps_its_events_hides_no_kernel_and_has_a_ledger_that_adds_
         assert torchwhy.explain(tmp_path / "out.json").ledger_ms == result.ledger_ms, seed
 
 
+def crossing(slices):
+    spans = [(event["ts"], event["ts"] + event["dur"]) for event in slices]
+    return [(one, other) for one in spans for other in spans if one[0] < other[0] < one[1] < other[1]]
+
+
+def test_no_slice_partly_overlaps_another_and_none_loses_time(tmp_path):
+    def time_by_name(events):
+        return {name: sum(e["dur"] for e in events if e["name"] == name) for name in {e["name"] for e in trace.events}}
+
+    for seed in range(60):
+        rng, trace = random.Random(seed), TraceBuilder(gpu="GPU").launch(0, 1, (1, 2, "gemm"))
+        for n in range(rng.randrange(25)):
+            start, end = sorted(rng.sample(range(1, 30), 2))
+            category = rng.choice(["python_function", "user_annotation", "cpu_op", "gpu_user_annotation"])
+            trace.add(category, f"span{n}", start, end, **({"tid": 7, "pid": 0} if "gpu" in category else {}))
+        events = exported(path := trace.write(tmp_path), tmp_path)
+        assert not any(map(crossing, tracks(events).values())), seed
+        assert time_by_name(events) == time_by_name(trace.events), seed
+        assert ledger_us(torchwhy.explain(tmp_path / "out.json")) == ledger_us(torchwhy.explain(path)), seed
+
+
+def test_a_frame_that_opens_a_label_is_cut_there_and_the_label_stays(tmp_path):
+    trace = TraceBuilder().frame("enter", 0, 10).add("user_annotation", "stage", 4, 50).op("aten::mm", 20, 30)
+    (slices,) = (own for title, own in tracks(exported(trace.write(tmp_path), tmp_path)).items() if title[0] != "L")
+    spans = [(event["name"], event["ts"], event["dur"]) for event in slices]
+    assert spans == [("enter", 0, 4), ("enter", 4, 6), ("stage", 4, 46), ("aten::mm", 20, 10)]
+
+
 def test_an_overlapping_kernel_takes_its_arrow_along(tmp_path):
     trace = TraceBuilder(gpu="GPU").launch(0, 5, (10, 30, "first"), (29, 50, "second"), (50, 60, "third"))
     trace.add("gpu_user_annotation", "stage", 20, 55, tid=7, pid=0).add("ac2g", "ac2g", 29, 29, tid=7, pid=0)
@@ -77,10 +105,11 @@ def test_a_broken_file_comes_out_valid_and_without_its_metadata(tmp_path):
     assert codes(torchwhy.explain(tmp_path / "out.json")) == ["truncated", "lost-steps", "stacks-recorded"]
 
 
-def test_times_too_fine_for_a_double_are_moved_towards_zero(tmp_path):
-    path = training_trace(offset_us=Decimal("1700000000000000.123")).write(tmp_path)
+@pytest.mark.parametrize("offset", ["1700000000000000.123", "4458676423385.774"])
+def test_times_too_fine_for_a_double_are_moved_towards_zero(tmp_path, offset):
+    path = training_trace(offset_us=Decimal(offset)).write(tmp_path)
     events = exported(path, tmp_path)
-    assert all(Decimal(str(float(event["ts"]))) == event["ts"] for event in events if "ts" in event)
+    assert all(abs(event["ts"]) < 2**40 for event in events if "ts" in event)
     assert torchwhy.load(tmp_path / "out.json").events.origin_ns == torchwhy.load(path).events.origin_ns
 
 

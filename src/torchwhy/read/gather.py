@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from torchwhy.read.batch import CODE_COLUMNS, LATEST_US, NO_TIME, TEXT_COLUMNS, Part
+from torchwhy.read.batch import CODE_COLUMNS, LATEST_US, NO_TIME, TEXT_COLUMNS, Part, Track
 from torchwhy.read.decode import DecodedFile
 from torchwhy.read.repair import restore_backslashes
 from torchwhy.read.symbols import merge
@@ -18,6 +18,7 @@ Table = dict[str, Ints]
 _Symbol = TypeVar("_Symbol")
 
 _HOUR_NS = 3600 * 10**9
+BESIDE = " overlapping "  # in the id of an export's spare thread, after the id of the true one
 FARTHEST_NS = 30 * 24 * _HOUR_NS  # from the middle of the trace; also the longest event
 
 _WIDE = ("ts", "dur", "size")  # never narrowed, since they are summed
@@ -42,7 +43,9 @@ class Gathered:
         if self.raw_backslashes:
             self.names = [restore_backslashes(name) for name in self.names]
         self.texts, self._text_codes = self._merge(2, [batch.texts for batch in self._batches])
-        self.tracks, self._track_codes = self._merge(3, [batch.tracks for batch in self._batches])
+        self.tracks, track_codes = self._merge(3, [batch.tracks for batch in self._batches])
+        homes = _home_tracks(self.tracks)
+        self._track_codes = [homes[codes] for codes in track_codes]
         self.process_names = {pid: name for b in self._batches for pid, name in b.process_names.items()}
 
     @cached_property
@@ -116,6 +119,16 @@ class Gathered:
         self.misplaced += len(start) - int(sound.sum())
         del start, duration
         return keep_rows(table, sound)
+
+
+def _home_tracks(tracks: list[Track]) -> Ints:
+    """An export sets crossing calls beside their thread. Here they go back to it."""
+    codes = {(pid, str(tid)): code for code, (pid, tid) in enumerate(tracks)}
+    homes = [
+        codes.get((pid, str(tid).partition(BESIDE)[0]), code) if BESIDE in str(tid) else code
+        for code, (pid, tid) in enumerate(tracks)
+    ]
+    return np.array(homes, dtype=np.int64)
 
 
 def _stored_as(column: str) -> type:

@@ -5,45 +5,49 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from torchwhy.analysis.stacking import stack
 from torchwhy.read.batch import Track
-from torchwhy.read.gather import Table
+from torchwhy.read.gather import BESIDE, Table
 from torchwhy.read.raw_events import RawEvent, metadata
+from torchwhy.trace.arrays import Ints
 
 FIRST_TID = 10**6
-_NOT_WORK = -1
+_OVERLAPPING = BESIDE.strip()
 
 
 class SpareTracks:
-    def __init__(self, tracks: list[Track], work: Table) -> None:
-        level = stack(work["track"], work["start"], work["end"])
-        columns = (
-            column[np.flatnonzero(level)].tolist() for column in (work["track"], work["start"], work["end"], level)
-        )
-        self._levels: dict[tuple[Track, int, int], list[int]] = defaultdict(list)
+    def __init__(self, tracks: list[Track], streams: set[Track]) -> None:
+        self._tracks, self._streams = tracks, streams
+        self._levels: dict[tuple[Track, int, int, bool], list[int]] = defaultdict(list)
         self._arrow_levels: dict[tuple[Track, int], int] = {}
-        for track, start, end, own in zip(*columns, strict=True):
-            self._levels[tracks[track], start, end].append(own)
-            self._arrow_levels[tracks[track], start] = own
-        self._tids: dict[tuple[Track, int], int] = {}
+        self._tids: dict[tuple[Track, str], int | str] = {}
 
-    def for_work(self, track: Track, start: int, end: int) -> int | str:
-        levels = self._levels.get((track, start, end))
-        return self._tid(track, levels.pop() if levels else 0)
+    def place(self, spans: Table, level: Ints, frames: bool = False) -> None:
+        columns = (spans["track"], spans["start"], spans["end"], level)
+        for track, start, end, own in zip(*(each[np.flatnonzero(level)].tolist() for each in columns), strict=True):
+            self._levels[self._tracks[track], start, end, frames].append(own)
+            if not frames:
+                self._arrow_levels[self._tracks[track], start] = own
+
+    def for_slice(self, track: Track, start: int, end: int, frame: bool) -> int | str:
+        levels = self._levels.get((track, start, end, frame))
+        return self._tid(track, f"{_OVERLAPPING} {'frames ' * frame}{levels.pop()}") if levels else track[1]
 
     def for_arrow(self, track: Track, time: int) -> int | str:
-        return self._tid(track, self._arrow_levels.get((track, time), 0))
+        level = self._arrow_levels.get((track, time))
+        return self._tid(track, f"{_OVERLAPPING} {level}") if level else track[1]
 
-    def for_label(self, track: Track) -> int | str:
+    def for_label(self, track: Track, level: int) -> int | str:
         """Labels and syncs that are drawn on a stream cross its kernels."""
-        return self._tid(track, _NOT_WORK)
+        return self._tid(track, f"labels {level + 1}" if level else "labels")
 
-    def _tid(self, track: Track, level: int) -> int | str:
-        return self._tids.setdefault((track, level), FIRST_TID + len(self._tids)) if level else track[1]
+    def _tid(self, track: Track, holds: str) -> int | str:
+        # A kernel names its own stream. A call does not name its thread, so the spare one's id does.
+        tid = FIRST_TID + len(self._tids) if track in self._streams else f"{track[1]} {holds}"
+        return self._tids.setdefault((track, holds), tid)
 
     def titles(self) -> Iterator[RawEvent]:
-        for ((pid, stream), level), tid in self._tids.items():
-            holds = "labels" if level == _NOT_WORK else f"overlapping {level}"
-            yield metadata("thread_name", pid, tid, name=f"stream {str(stream).removeprefix('stream ')} ({holds})")
-            if isinstance(stream, int):
-                yield metadata("thread_sort_index", pid, tid, sort_index=stream)
+        for (track, holds), tid in self._tids.items():
+            (pid, own), kind = track, "stream" if track in self._streams else "thread"
+            yield metadata("thread_name", pid, tid, name=f"{kind} {str(own).removeprefix('stream ')} ({holds})")
+            if isinstance(own, int):
+                yield metadata("thread_sort_index", pid, tid, sort_index=own)
