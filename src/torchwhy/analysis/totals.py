@@ -10,6 +10,7 @@ from torchwhy.analysis.views import Calls
 from torchwhy.errors import TorchwhyError
 from torchwhy.trace import nesting
 from torchwhy.trace.arrays import NONE, Floats, Ints, distinct, groups, sum_by, take
+from torchwhy.trace.numbering import numbered
 
 MAX_TREE_DEPTH = 5000
 
@@ -74,10 +75,9 @@ def sum_over_ranks(ranks: Iterable[Totals]) -> Totals:
 
 def _merge_equal_names(calls: Calls) -> tuple[list[str], Ints]:
     used = distinct(calls.name)
-    numbers: dict[str, int] = {}
     codes = np.zeros(len(calls.names), dtype=np.int64)
-    codes[used] = [numbers.setdefault(calls.names[code], len(numbers)) for code in used.tolist()]
-    return list(numbers), codes[calls.name]
+    names, codes[used] = numbered([calls.names[code] for code in used.tolist()])
+    return names, codes[calls.name]
 
 
 def _sum(calls: Calls, key: Ints, names: list[str], parent: Ints, as_tree: bool) -> Totals:

@@ -92,9 +92,8 @@ class HostEvents(Spans):
 
     def named(self, test: Callable[[str], object]) -> Mask:
         """PyTorch's and the runtime's events whose name passes. The job's own names, which can be millions, do not."""
-        passes = np.zeros(len(self.names), dtype=bool)
-        passes[[code for code in self._known_names if test(self.names[code])]] = True
-        return passes[self.name]
+        codes = [code for code in self._known_names if test(self.names[code])]
+        return mask_of(np.array(codes), len(self.names))[self.name] if codes else np.zeros(len(self), dtype=bool)
 
     @cached_property
     def _known_names(self) -> list[int]:
