@@ -44,10 +44,13 @@ def attach(settings: dict[str, Any]) -> None:
         _Process(settings).attach()
 
 
-def _is_launcher() -> bool:
+def _program() -> str:
     # While `python -m package.module` imports the package, the module's name is only in orig_argv.
-    program = sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else os.path.basename(sys.argv[0])
-    return _LAUNCHERS.fullmatch(program) is not None
+    return sys.orig_argv[-len(sys.argv)] if sys.argv[0] == "-m" else sys.argv[0]
+
+
+def _is_launcher() -> bool:
+    return _LAUNCHERS.fullmatch(os.path.basename(_program())) is not None
 
 
 def _rank_variables() -> str:
@@ -64,9 +67,10 @@ def _is_job_or_rank() -> bool:
 
 
 def _is_helper() -> bool:
-    """A worker or a server of multiprocessing, or one of torch's own, such as Inductor's compilers."""
-    in_torch = sys.argv[0].startswith(os.path.dirname(torch.__file__) + os.sep)
-    return in_torch or sys.argv[0] == "-c" or "--multiprocessing-fork" in sys.orig_argv
+    """A library's own worker or server, such as those of multiprocessing, joblib and Inductor."""
+    program = _program()
+    in_library = "-packages" in program or program.startswith(("torch.", os.path.dirname(torch.__file__) + os.sep))
+    return in_library or program == "-c" or "--multiprocessing-fork" in sys.orig_argv
 
 
 class _Process:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import Any
 
@@ -41,7 +42,8 @@ class Loaders:
             self._note(loader)["iterations"] += 1
             with torch.autograd.profiler.record_function("iter(DataLoader)"):
                 batches = iterate(loader)
-            self._workers[id(loader)] = [worker.pid for worker in getattr(batches, "_workers", ())]
+            with contextlib.suppress(Exception):  # It has no workers, or is a subclass's own iterator.
+                self._workers[id(loader)] = [int(worker.pid) for worker in batches._workers]
             return batches
 
         patches.replace(DataLoader, "__init__", construct_and_note)
