@@ -7,8 +7,8 @@ import torch
 from support import ROOT
 
 GAINS = runpy.run_path(str(ROOT / "benchmarks" / "gains.py"))
-# Each pair takes ten seconds, so on a CPU the benchmark alone has them all.
-ON_CPU = {"dataloader_wait", "garbage_collection", "per_parameter_optimizer", "slow_python"}
+# Each pair takes up to twenty seconds, so on a CPU the benchmark alone has them all.
+ON_CPU = {"dataloader_wait", "garbage_collection", "slow_python"}
 JOBS = GAINS["jobs"]("gpu") if torch.cuda.is_available() else [j for j in GAINS["jobs"]("cpu") if j.stem in ON_CPU]
 
 

@@ -45,7 +45,6 @@ def test_ranks_share_cores_unless_each_is_tied_to_its_own(tmp_path, core, sharin
     assert [rank["facts"]["ranks_on_cores"] for rank in ranks] == [sharing] * 2
 
 
-@pytest.mark.alone
 @pytest.mark.parametrize(
     ("load", "advice"), [("time.sleep(0.02)", "num_workers=4"), ("sum(range(10**6))", "cheaper")], ids=["wait", "work"]
 )
