@@ -430,3 +430,16 @@ def test_work_queued_before_the_recording_is_in_no_finding(tmp_path):
         job.kernel(1000 * n + 10, 1000 * n + 1000, "nchwToNhwcKernel")
     job.repeat(lambda job: (job.run("aten::mm", 1000), job.wait(900)))
     assert torchwhy.explain(job.save(tmp_path)).findings == []
+
+
+@pytest.mark.parametrize(("first_wait_us", "starved"), [(400, False), (8000, True)])
+def test_taking_over_a_batch_of_many_tensors_is_no_wait_for_workers(tmp_path, first_wait_us, starved):
+    def step(job):
+        with job.within(WORKERS, "user_annotation"):
+            for wait_us in [first_wait_us, *[400] * 9]:
+                job.wait(wait_us)
+                job.run("aten::set_", 5)
+        model(job)
+
+    findings = torchwhy.explain(Loop(gpu=None).repeat(step).save(tmp_path)).findings
+    assert ("too-few-workers" in {finding.rule for finding in findings}) == starved

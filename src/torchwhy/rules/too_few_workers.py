@@ -9,14 +9,16 @@ from torchwhy.trace.kinds import Role
 from torchwhy.wording import counted, percent
 
 MIN_SHARE = 0.08  # of the step
-MIN_WAIT_NS = 1_000_000
+MIN_WAIT_NS = 2_000_000  # Taking over one tensor that is ready can take half of this.
 FULL = 0.9  # of the cores
 
 
 def detect(job: Job) -> Iterator[Sighting]:
     waits = job.having(Role.INPUT) & job.named(r".*MultiProcessing.*") & (job.host.duration > MIN_WAIT_NS)
     waits &= ~epoch_turns(job)
+    # Each tensor that arrives is rebuilt by an operator, so a batch of many is not one long wait.
     time = job.host.union(waits)
+    time = time.without(job.host.union(job.named("aten::set_"))).at_least(MIN_WAIT_NS)
     waited_ms = min(job.ms(time.total) * job.unprofiled_rate, float(job.ledger_ms[Cause.INPUT]))
     if waited_ms < MIN_SHARE * job.step_ms:
         return
