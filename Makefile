@@ -22,7 +22,7 @@ test: .venv/dev.ready
 test-gpu:
 	$(PYTHON) -c "import sys, torch; sys.exit(not torch.cuda.is_available() and 'This Python has no CUDA.')"
 	$(PYTHON) -m pip install -q -e '.[dev]'
-	JOB_DEVICE=cuda $(PYTHON) -m pytest -q tests/record/test_same_behaviour.py tests/test_faults.py tests/test_lab.py
+	JOB_DEVICE=cuda $(PYTHON) -m pytest -q tests/record/test_same_behaviour.py tests/test_cuda.py tests/test_faults.py tests/test_lab.py
 	$(PYTHON) benchmarks/gains.py
 
 check-install: .venv/dev.ready

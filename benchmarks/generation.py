@@ -16,11 +16,14 @@ import torchwhy
 
 JOB = """
 import statistics, sys, time, torch, transformers
-model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
-prompt = torch.randint(5000, (1, 64), generator=torch.manual_seed(0))
+device = "cuda" if torch.cuda.is_available() else "cpu"
+model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").to(device).eval()
+prompt = torch.randint(5000, (1, 64), generator=torch.manual_seed(0)).to(device)
 def seconds(tokens):
     start = time.perf_counter()
     model.generate(prompt, min_new_tokens=tokens, max_new_tokens=tokens, pad_token_id=0, use_cache="cache" in sys.argv)
+    if device == "cuda":
+        torch.cuda.synchronize()
     return time.perf_counter() - start
 seconds(4)
 rate = 24 / statistics.median(seconds(24) for _ in range(6))
