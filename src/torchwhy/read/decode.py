@@ -107,7 +107,9 @@ def _helper(path: Path, claim: Callable[[], int]) -> Iterator[BinaryIO]:
                 gc.disable()  # the parent's garbage is not the helper's to finalise
                 reply.close()
                 progress.listener.set(None)
-                pickle.dump(_decode_claimed(path, claim).batches, sink, pickle.HIGHEST_PROTOCOL)
+                pickler = pickle.Pickler(sink, pickle.HIGHEST_PROTOCOL)
+                pickler.fast = True  # nothing is in a batch twice, and remembering each name is most of the time
+                pickler.dump(_decode_claimed(path, claim).batches)
                 sink.flush()
             finally:
                 os._exit(0)

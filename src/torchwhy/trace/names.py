@@ -12,7 +12,8 @@ MODULE_PREFIX = "nn.Module: "
 
 
 def _alternatives(patterns: dict[Role, str]) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<{role.name}>{pattern})" for role, pattern in patterns.items()))
+    # With its group last, a pattern is passed over at its first letter.
+    return re.compile("|".join(f"(?:{pattern})(?P<{role.name}>)" for role, pattern in patterns.items()))
 
 
 _FRAMEWORK = _alternatives(
