@@ -18,6 +18,7 @@ from pathlib import Path
 
 JOBS = Path(__file__).with_name("tune_jobs")
 BUDGETS = {"slow_disk": 65, "anomaly_mode": 65, "many_parameters": 65, "crowded_threads": 50, "healthy": 60}
+# The first has to compile, and the others need CUDA.
 ON_REQUEST = {"elementwise": 150, "gpu_convnet": 100, "gpu_launches": 200, "gpu_pageable": 100}
 TOLERANCE = 0.15
 

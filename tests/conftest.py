@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,18 @@ def cli(tmp_path):
         command = [sys.executable, "-m", "torchwhy", *map(str, arguments)]
         options = {"text": True, "cwd": tmp_path, "timeout": 300, **options}
         return subprocess.run(command, capture_output=True, env={**os.environ, **(env or {})}, **options)
+
+    return run
+
+
+@pytest.fixture
+def run_job(cli, tmp_path):
+    """Records a script into the folder `run`. Returns the finished command and the explanation."""
+
+    def run(source, *arguments):
+        (tmp_path / "job.py").write_text(textwrap.dedent(source))
+        done = cli("run", "-o", "run", "job.py", *arguments)
+        return done, torchwhy.explain(tmp_path / "run")
 
     return run
 

@@ -7,8 +7,6 @@ import textwrap
 import pytest
 import torch
 
-import torchwhy
-
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 MIB = 1 << 20
@@ -47,13 +45,6 @@ for _ in range(14):
 """
 
 
-def run(cli, tmp_path, source, *arguments):
-    (tmp_path / "job.py").write_text(textwrap.dedent(source))
-    done = cli("run", "-o", "run", "job.py", *arguments)
-    (tmp_path / "output.txt").write_text(done.stdout + done.stderr)
-    return done, torchwhy.explain(tmp_path / "run")
-
-
 def printed(done, word):
     return int(re.search(rf"^{word} (\d+)$", done.stdout, re.MULTILINE)[1])
 
@@ -62,8 +53,8 @@ def about_memory(result):
     return {finding.rule: finding for finding in result.findings if finding.cause == "memory"}
 
 
-def test_the_peak_is_the_allocators_and_its_uses_have_their_real_sizes(cli, tmp_path):
-    done, result = run(cli, tmp_path, TRAINING, 3, 1500)
+def test_the_peak_is_the_allocators_and_its_uses_have_their_real_sizes(run_job):
+    done, result = run_job(TRAINING, 3, 1500)
     memory, uses = result.memory, result.memory.uses_bytes
     assert memory.device == 0 and about_memory(result) == {}
     assert memory.peak_bytes == printed(done, "peak")
@@ -71,8 +62,8 @@ def test_the_peak_is_the_allocators_and_its_uses_have_their_real_sizes(cli, tmp_
     assert sum(uses.values()) == memory.peak_bytes
 
 
-def test_a_leak_is_found_at_its_line_and_named_when_the_device_is_full(cli, tmp_path):
-    done, result = run(cli, tmp_path, TRAINING, 5000, 5000)
+def test_a_leak_is_found_at_its_line_and_named_when_the_device_is_full(run_job):
+    done, result = run_job(TRAINING, 5000, 5000)
     leak, failure = about_memory(result)["memory-growth"], result.out_of_memory
     assert (leak.bytes, leak.where.line) == (4 * MIB, 10)
     assert (failure.device, failure.variables[0].name) == (0, "history")
@@ -80,22 +71,22 @@ def test_a_leak_is_found_at_its_line_and_named_when_the_device_is_full(cli, tmp_
     assert done.returncode == 1 and done.stdout.count("Out of memory") == 1
 
 
-def test_shapes_that_keep_growing_fragment_the_cache(cli, tmp_path):
-    done, result = run(cli, tmp_path, GROWING_SHAPES, 6000)
+def test_shapes_that_keep_growing_fragment_the_cache(run_job):
+    done, result = run_job(GROWING_SHAPES, 6000)
     assert printed(done, "retries") == 0
     assert about_memory(result)["memory-fragmentation"].where.line == 6
     assert "allocator-retries" not in about_memory(result)
 
 
-def test_a_cache_that_must_be_emptied_is_a_retry(cli, tmp_path):
-    done, result = run(cli, tmp_path, GROWING_SHAPES, 500)
+def test_a_cache_that_must_be_emptied_is_a_retry(run_job):
+    done, result = run_job(GROWING_SHAPES, 500)
     assert printed(done, "retries") > 0
     assert about_memory(result)["allocator-retries"].where.line == 6
 
 
 @pytest.mark.parametrize("mode", ["cached", "whole"])
-def test_generation_is_timed_unprofiled(cli, tmp_path, mode):
-    _, result = run(cli, tmp_path, GENERATING, mode)
+def test_generation_is_timed_unprofiled(run_job, mode):
+    _, result = run_job(GENERATING, mode)
     generation = result.generation
     assert (generation.basis, generation.first_token_basis) == ("unprofiled", "unprofiled")
     assert (generation.batch, generation.prompt_tokens, generation.new_tokens) == (2, 64, 12)
@@ -115,7 +106,6 @@ def test_tune_sets_lower_precision_apart(cli, tmp_path):
     """
     (tmp_path / "job.py").write_text(textwrap.dedent(job))
     done = cli("tune", "--json", "--budget", 55, "job.py")
-    (tmp_path / "output.txt").write_text(done.stdout + done.stderr)
     result = json.loads(done.stdout)
     assert result["changes"] == []
     assert result["set_apart"] and {each["results"] for each in result["set_apart"]} == {"precision"}

@@ -1,7 +1,6 @@
 """Memory and generation, recorded live."""
 
 import gc
-import textwrap
 
 import pytest
 
@@ -26,14 +25,8 @@ if len(history) == int(sys.argv[2]):
 """
 
 
-def run(cli, tmp_path, source, *arguments):
-    (tmp_path / "job.py").write_text(textwrap.dedent(source))
-    done = cli("run", "-o", "run", "job.py", *arguments)
-    return done, torchwhy.explain(tmp_path / "run")
-
-
-def test_a_leak_is_found_at_its_line_and_named_when_memory_runs_out(cli, tmp_path):
-    done, result = run(cli, tmp_path, TRAINING, 1000, 14)
+def test_a_leak_is_found_at_its_line_and_named_when_memory_runs_out(run_job):
+    done, result = run_job(TRAINING, 1000, 14)
     (leak,) = (finding for finding in result.findings if finding.cause == "memory")
     assert (leak.rule, leak.bytes, leak.where.line) == ("memory-growth", 4 * MIB, 10)
     failure = result.out_of_memory
@@ -42,7 +35,7 @@ def test_a_leak_is_found_at_its_line_and_named_when_memory_runs_out(cli, tmp_pat
     assert done.returncode == 1 and done.stdout.count("Out of memory") == 1
 
 
-def test_running_out_long_after_the_answer_is_still_explained(cli, tmp_path):
+def test_running_out_long_after_the_answer_is_still_explained(run_job, tmp_path):
     job = """
         import os, time, torch
         model, kept = torch.nn.Linear(4, 4), [torch.ones(1024, 1024)]
@@ -50,13 +43,13 @@ def test_running_out_long_after_the_answer_is_still_explained(cli, tmp_path):
             model(torch.ones(4))
         torch.empty(2**45)
     """
-    done, _ = run(cli, tmp_path, job)
+    done, _ = run_job(job)
     assert done.stdout.index("Look closer") < done.stdout.index("4.00 MiB  kept (list of 1)")
     assert "Out of memory" in (tmp_path / "run" / "report.html").read_text()
 
 
-def test_a_bounded_history_is_no_leak_and_the_split_has_the_real_sizes(cli, tmp_path):
-    _, result = run(cli, tmp_path, TRAINING, 3, 14)
+def test_a_bounded_history_is_no_leak_and_the_split_has_the_real_sizes(run_job):
+    _, result = run_job(TRAINING, 3, 14)
     assert [finding for finding in result.findings if finding.cause == "memory"] == []
     weights = 4 * (65 * 1024 + 1025 * 512)
     uses, others = result.memory.uses_bytes, 3 * 4 * MIB + 128 * 64 * 4
@@ -66,7 +59,7 @@ def test_a_bounded_history_is_no_leak_and_the_split_has_the_real_sizes(cli, tmp_
     assert (uses["temporaries"], uses["other"]) == pytest.approx((4 * MIB, others), rel=0.01)
 
 
-def test_evaluation_with_autograd_on_is_recorded_and_leaks(cli, tmp_path):
+def test_evaluation_with_autograd_on_is_recorded_and_leaks(run_job):
     job = """
         import torch
         model, total = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.Tanh()), 0
@@ -74,7 +67,7 @@ def test_evaluation_with_autograd_on_is_recorded_and_leaks(cli, tmp_path):
         for _ in range(30):
             total = total + model(torch.ones(256, 512)).sum()
     """
-    (leak,) = (finding for finding in run(cli, tmp_path, job)[1].findings if finding.cause == "memory")
+    (leak,) = (finding for finding in run_job(job)[1].findings if finding.cause == "memory")
     assert (leak.bytes // MIB, leak.where.line) == (1, 6)
 
 
@@ -106,8 +99,8 @@ def test_activations_equal_what_autograd_saves():
     assert memory.peak_phase == "backward" and memory.uses_bytes["activations"] // MIB in (3, 4)
 
 
-def test_a_model_that_runs_once_is_in_the_answer(cli, tmp_path):
-    _, result = run(cli, tmp_path, "import torch\ntorch.nn.Linear(64, 64)(torch.ones(64)).sum()\n")
+def test_a_model_that_runs_once_is_in_the_answer(run_job):
+    _, result = run_job("import torch\ntorch.nn.Linear(64, 64)(torch.ones(64)).sum()\n")
     assert result.step_basis == "window"
 
 
@@ -131,8 +124,8 @@ with torch.inference_mode():
 
 
 @pytest.mark.parametrize("mode", ["cached", "whole"])
-def test_a_loop_of_ones_own_is_timed_unprofiled(cli, tmp_path, mode):
-    _, result = run(cli, tmp_path, GENERATING, mode)
+def test_a_loop_of_ones_own_is_timed_unprofiled(run_job, mode):
+    _, result = run_job(GENERATING, mode)
     generation = result.generation
     assert (generation.basis, generation.first_token_basis) == ("unprofiled", "unprofiled")
     assert (generation.batch, generation.prompt_tokens, generation.new_tokens) == (2, 9, 12)

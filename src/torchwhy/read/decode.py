@@ -108,7 +108,7 @@ def _helper(path: Path, claim: Callable[[], int]) -> Iterator[BinaryIO]:
                 reply.close()
                 progress.listener.set(None)
                 pickler = pickle.Pickler(sink, pickle.HIGHEST_PROTOCOL)
-                pickler.fast = True  # nothing is in a batch twice, and remembering each name is most of the time
+                pickler.fast = True  # a batch has no cycles, and remembering each name is slow
                 pickler.dump(_decode_claimed(path, claim).batches)
                 sink.flush()
             finally:
