@@ -443,3 +443,19 @@ def test_taking_over_a_batch_of_many_tensors_is_no_wait_for_workers(tmp_path, fi
 
     findings = torchwhy.explain(Loop(gpu=None).repeat(step).save(tmp_path)).findings
     assert ("too-few-workers" in {finding.rule for finding in findings}) == starved
+
+
+@pytest.mark.parametrize("tensors", [1, 2, 5])
+def test_a_loop_over_zipped_tensors_includes_splitting_each(tmp_path, tensors):
+    def body(job):
+        for _ in range(tensors):
+            with job.within("aten::unbind"):
+                for _ in range(100):
+                    job.run("aten::select", host=3)
+        for _ in range(100):
+            job.run("aten::eq", host=5)
+        job.run("aten::mm", 100)
+
+    result = torchwhy.explain(Loop(gpu=None).repeat(body).save(tmp_path))
+    (found,) = (finding for finding in result.findings if finding.rule == "tensor-loop")
+    assert found.gain_ms == pytest.approx(0.3 * tensors + 0.5, rel=0.1)

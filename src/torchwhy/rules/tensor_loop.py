@@ -34,7 +34,9 @@ def detect(job: Job) -> Iterator[Sighting]:
             by_row = indexes[first : first + body].any() or unbinds[max(first - 3, 0) : first].any()
             if by_row and not layers[first : first + body].any():
                 looped[first:stop] = True
-                opening = first - 1 if first and unbinds[first - 1] else first
+                opening = first
+                while opening and unbinds[opening - 1]:  # one for each tensor in a zip
+                    opening -= 1
                 loops.append((calls[opening], calls[stop - 1]))
                 turns += (stop - first) // body
     if not loops:
